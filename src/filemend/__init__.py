@@ -1,0 +1,1 @@
+"""A versioned catalog of archived files, completed and corrected in bulk."""

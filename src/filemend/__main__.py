@@ -1,0 +1,3 @@
+from filemend._cli.main import main
+
+main()

@@ -1,0 +1,78 @@
+"""The `filemend` command: it finds a subcommand, runs it, and turns errors into exit statuses."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from filemend._cli import statuses
+from filemend._model.errors import FilemendError, UsageError
+from filemend._model.program import NAME, VERSION
+
+# Each command is `NAME_command` in its module, which is imported only when the command is used.
+_MODULES = {
+    "scan": "scan",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        module = import_module(f"filemend._cli.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
+        return command
+
+
+@click.group(NAME, cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option("--catalog", metavar="PATH|URL", help="The catalog, for whichever command follows.")
+@click.version_option(VERSION, prog_name=NAME)
+@click.pass_context
+def filemend(ctx: click.Context, catalog: str | None) -> None:
+    """Keep a catalog of files with its history, and complete and correct it in bulk.
+
+    \b
+    Example:
+      filemend scan papers/ | filemend load -
+      filemend status
+    """
+    ctx.obj = catalog
+
+
+def run(command: click.Command, name: str) -> NoReturn:
+    """Runs a command, whose return value, if any, is the exit status."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        status = command.main(prog_name=name, standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        status = error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        status = statuses.INTERRUPTED
+    except BrokenPipeError:
+        _abandon_output()
+        status = statuses.FAILED
+    except (FilemendError, OSError) as error:
+        _abandon_output()
+        click.echo(f"Error: {error}", err=True)
+        status = statuses.WRONG_USAGE if isinstance(error, UsageError) else statuses.FAILED
+    sys.exit(status or statuses.DONE)
+
+
+def _abandon_output() -> None:
+    """Keeps Python from failing once more as it flushes standard output at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def main() -> NoReturn:
+    run(filemend, NAME)

@@ -1,0 +1,1 @@
+"""Frozen records, idents and errors: the words that every other layer shares."""

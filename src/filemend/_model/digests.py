@@ -1,0 +1,44 @@
+"""Digests. Everywhere past the readers they are lower-case hex, so length tells the algorithm."""
+
+import re
+from base64 import b32decode, urlsafe_b64decode
+from typing import Literal
+
+Algorithm = Literal["md5", "sha1", "sha256"]
+
+ALGORITHM_BY_LENGTH: dict[int, Algorithm] = {32: "md5", 40: "sha1", 64: "sha256"}
+EMPTY_SHA1 = "da39a3ee5e6b4b0d3255bfef95601890afd80709"
+
+_BYTES: dict[Algorithm, int] = {"md5": 16, "sha1": 20, "sha256": 32}
+_LABELS: dict[str, Algorithm] = {name: name for name in _BYTES}
+_HEX = re.compile(r"[0-9a-fA-F]+")
+_BASE32 = re.compile(r"[a-zA-Z2-7]+")
+_BASE64 = re.compile(r"[a-zA-Z0-9+/_-]+")
+
+
+def parse_digest(text: str, algorithm: Algorithm | None = None) -> str | None:
+    """A digest as lower-case hex, or None if the text is not one (of that algorithm).
+
+    Takes hex or base32 in either case, and a label such as `sha1:` or `SHA-256:`, after which
+    base64 is taken too. With no algorithm and no label, 32 hex digits are an MD5, although they
+    might spell a SHA-1 in base32.
+    """
+    label, labelled, value = text.strip().removeprefix("urn:").rpartition(":")
+    if labelled:
+        named = _LABELS.get(label.lower().replace("-", ""))
+        if named is None or algorithm not in (None, named):
+            return None
+        algorithm = named
+    sizes = [_BYTES[algorithm]] if algorithm else list(_BYTES.values())
+    if len(value) / 2 in sizes and _HEX.fullmatch(value):
+        return value.lower()
+    value = value.strip().rstrip("=")
+    # Without this, a hex digest that lost some digits could pass for base32 or base64.
+    if _HEX.fullmatch(value):
+        return None
+    for size in sizes:
+        if len(value) == -(-size * 8 // 5) and _BASE32.fullmatch(value):
+            return b32decode(value.upper() + "=" * (-len(value) % 8)).hex()
+        if labelled and len(value) == -(-size * 8 // 6) and _BASE64.fullmatch(value):
+            return urlsafe_b64decode(value + "=" * (-len(value) % 4)).hex()
+    return None

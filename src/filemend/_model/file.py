@@ -1,0 +1,83 @@
+"""A catalog entry, and what it may lack."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from filemend._model.digests import EMPTY_SHA1
+
+State = Literal["wip", "active", "redirect", "deleted"]
+
+VALUE_FIELDS = ("size", "md5", "sha1", "sha256", "mimetype")
+CONTENT_FIELDS = (*VALUE_FIELDS, "content_scope", "urls", "release_ids", "extra")
+FIELDS = (*CONTENT_FIELDS, "state", "redirect")
+
+
+class Url(Struct, frozen=True, gc=False):
+    """Where a file was found, and what kind of place that is (`web`, `webarchive`, …)."""
+
+    url: str
+    rel: str
+
+
+class File(Struct, frozen=True, gc=False):
+    """One file at one revision. Digests are lower-case hex; None is a missing value.
+
+    A redirect or a deleted file has no content of its own.
+    """
+
+    ident: str
+    state: State = "active"
+    revision: str | None = None
+    redirect: str | None = None
+    size: int | None = None
+    md5: str | None = None
+    sha1: str | None = None
+    sha256: str | None = None
+    mimetype: str | None = None
+    content_scope: str | None = None
+    urls: tuple[Url, ...] = ()
+    release_ids: tuple[str, ...] = ()
+    extra: Any = None
+
+
+def known_size(file: File) -> int | None:
+    """The size, unless it is the 0 that old importers stored for "unknown"."""
+    return file.size if file.size != 0 or file.sha1 == EMPTY_SHA1 else None
+
+
+def gaps(file: File) -> int:
+    """The values that a file lacks, as a bit for each of VALUE_FIELDS."""
+    return (
+        (not file.size and known_size(file) is None)
+        | (file.md5 is None) << 1
+        | (file.sha1 is None) << 2
+        | (file.sha256 is None) << 3
+        | (file.mimetype is None) << 4
+    )
+
+
+def differences(old: File, new: File) -> int:
+    """The fields in which two files differ, as a bit for each of FIELDS."""
+    return (
+        (old.size != new.size)
+        | (old.md5 != new.md5) << 1
+        | (old.sha1 != new.sha1) << 2
+        | (old.sha256 != new.sha256) << 3
+        | (old.mimetype != new.mimetype) << 4
+        | (old.content_scope != new.content_scope) << 5
+        | (old.urls != new.urls) << 6
+        | (old.release_ids != new.release_ids) << 7
+        | (old.extra != new.extra) << 8
+        | (old.state != new.state) << 9
+        | (old.redirect != new.redirect) << 10
+    )
+
+
+def field_names(bits: int) -> list[str]:
+    """The names behind the result of `gaps` or `differences`."""
+    return [name for position, name in enumerate(FIELDS) if bits >> position & 1]
+
+
+def field_bit(name: str) -> int:
+    return 1 << FIELDS.index(name)

@@ -1,0 +1,43 @@
+"""Fatcat's identifiers: a UUID as 26 base32 letters (an ident), or hyphenated (a revision)."""
+
+import os
+import re
+from base64 import b32decode
+
+_IDENT = re.compile(r"[a-z2-7]{25}[aeimquy4]")
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_ALPHABET = b"abcdefghijklmnopqrstuvwxyz234567"
+_ANY_LETTER = _ALPHABET * 8
+_LAST_LETTER = _ALPHABET[::4] * 32
+
+
+def new_ident() -> str:
+    """A random ident. The last letter carries three bits, as 26 letters hold two too many."""
+    noise = os.urandom(26)
+    return (noise[:25].translate(_ANY_LETTER) + noise[25:].translate(_LAST_LETTER)).decode()
+
+
+def parse_ident(text: str) -> str | None:
+    """The ident in lower case, or None if the text is not one."""
+    lower = text.lower()
+    return lower if _IDENT.fullmatch(lower) and text.isascii() else None
+
+
+def parse_uuid(text: str) -> str | None:
+    """The hyphenated UUID in lower case, or None if the text is not one."""
+    lower = text.lower()
+    return lower if _UUID.fullmatch(lower) else None
+
+
+def ident_bytes(ident: str) -> bytes:
+    """The UUID behind an ident. Fatcat sorts release ids by this, not by their text."""
+    return b32decode(ident.upper() + "======")
+
+
+def format_uuid(raw: bytes) -> str:
+    digits = raw.hex()
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
+
+
+def uuid_bytes(uuid: str) -> bytes:
+    return bytes.fromhex(uuid.replace("-", ""))

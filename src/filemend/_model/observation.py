@@ -1,0 +1,62 @@
+"""What some bytes were found to be, and where."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from filemend._model.file import Url
+
+FormName = Literal["stored", "dechunked", "decoded"]
+
+# Why a payload is no file to add to a catalog. Its digests are still those of the bytes read.
+Flaw = Literal["damaged", "truncated", "unsuccessful", "empty"]
+
+
+class Form(Struct, frozen=True, gc=False, array_like=True):
+    """A capture's body as stored, or only dechunked, where that differs from the decoded file."""
+
+    name: FormName
+    sha1: str
+    md5: str
+    sha256: str
+    size: int
+    # The type that rightly names these bytes, such as application/gzip, if they are encoded.
+    mimetype: str | None = None
+
+
+class Place(Struct, frozen=True, gc=False, array_like=True):
+    """Where bytes were read."""
+
+    # The absolute path or the URL of a file or web archive, or the URL that was fetched.
+    source: str
+    # Of the record within an archive; None for a plain file.
+    offset: int | None = None
+    # The archive's name within a WACZ.
+    member: str | None = None
+    # A capture's original URL, 14-digit time and HTTP status.
+    url: str | None = None
+    timestamp: str | None = None
+    status: int | None = None
+    # The name and version of what told the type.
+    sniffer: str | None = None
+
+
+class Observation(Struct, frozen=True, gc=False, array_like=True, omit_defaults=True):
+    """One row of input. Digests are lower-case hex, and at least one is there.
+
+    The exception is a revisit, which has no bytes: it has only `revisit`, `urls` and `place`.
+    """
+
+    sha1: str | None = None
+    md5: str | None = None
+    sha256: str | None = None
+    size: int | None = None
+    mimetype: str | None = None
+    # The type is what a server or a file name claimed, not what the bytes showed.
+    claimed: bool = False
+    urls: tuple[Url, ...] = ()
+    place: Place | None = None
+    forms: tuple[Form, ...] = ()
+    flaw: Flaw | None = None
+    # The digest of some form of the capture that this one repeats.
+    revisit: str | None = None

@@ -1,0 +1,10 @@
+"""What can become of a row. Scripts depend on these names."""
+
+INVALID = "invalid"
+MISSING_FIELD = "skip-missing-field"
+NO_MATCH = "skip-no-match"
+CONFLICT = "conflict"
+UPDATE = "update"
+COMPLETE = "skip-existing-complete"
+INSERT = "insert"
+EXISTS = "exists"

@@ -1,0 +1,4 @@
+"""How the program names itself in editgroups, evidence and requests."""
+
+NAME = "filemend"
+VERSION = "0.1.0"

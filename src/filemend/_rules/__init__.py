@@ -1,0 +1,1 @@
+"""Pure functions from files and observations to changed files and outcomes."""

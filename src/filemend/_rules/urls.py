@@ -1,0 +1,114 @@
+"""Which of a file's URLs are redundant, and which labels are out of date."""
+
+import re
+from bisect import bisect_left
+from typing import NamedTuple
+
+from filemend._model.file import Url
+
+_WEB_URL = re.compile(r"(https?)://([^/?#]*@)?(\[[^\]/]*\]|[^/?#:]*)(:\d*)?([/?#].*)?", re.I | re.S)
+_WAYBACK_URL = re.compile(r"(https?://[^/]+/web)/([0-9]{4,14}|None)([a-z]{2}_)?/(.+)", re.S)
+_DEFAULT_PORTS = {"http": ":80", "https": ":443"}
+_FULL_STAMP = 14
+
+
+class WaybackUrl(NamedTuple):
+    """The parts of `https://web.archive.org/web/20170922010835id_/http://a.org/`."""
+
+    prefix: str
+    stamp: str
+    flag: str
+    original: str
+
+    @property
+    def is_short(self) -> bool:
+        return len(self.stamp) < _FULL_STAMP
+
+    @property
+    def required_digits(self) -> str:
+        """How the stamp of a capture must start to stand in for this URL."""
+        return self.stamp if len(self.stamp) > len("2017") else ""
+
+
+def parse_wayback(url: str) -> WaybackUrl | None:
+    match = _WAYBACK_URL.fullmatch(url)
+    return WaybackUrl(*match.groups("")) if match else None
+
+
+def twin_key(url: str) -> str:
+    """What twins share: URLs that differ only in http(s), a default port or the host's case."""
+    return _twin(url)[0]
+
+
+def tidy_urls(urls: tuple[Url, ...]) -> tuple[Url, ...]:
+    """The URLs without the redundant ones and with mended labels, in their order."""
+    if len(urls) > 1 and _may_repeat(urls):
+        urls = _without_short_stamps(_without_twins(urls))
+    for url in urls:
+        if url.rel in ("social", "repository"):
+            return tuple(map(_relabelled, urls))
+    return urls
+
+
+def _may_repeat(urls: tuple[Url, ...]) -> bool:
+    """Rules out the commonest case cheaply: one plain URL, and its capture."""
+    if len(urls) > 2:
+        return True
+    # Twins have as many slashes as each other, and so have captures of twins.
+    return urls[0].url.count("/") == urls[1].url.count("/")
+
+
+def _twin(url: str) -> tuple[str, tuple[bool, bool]]:
+    """The URL's twin key, and its rank among twins, where the lowest is kept."""
+    match = _WEB_URL.fullmatch(url)
+    if match is None:
+        return url, (False, False)
+    scheme, user, host, port, rest = match.groups("")
+    scheme = scheme.lower()
+    own_port = "" if port == _DEFAULT_PORTS[scheme] else port
+    return f"http://{user}{host.lower()}{own_port}{rest}", (scheme != "https", bool(port))
+
+
+def _without_twins(urls: tuple[Url, ...]) -> tuple[Url, ...]:
+    best: dict[str, tuple[tuple[bool, bool], int]] = {}
+    for position, url in enumerate(urls):
+        key, rank = _twin(url.url)
+        if key not in best or rank < best[key][0]:
+            best[key] = rank, position
+    if len(best) == len(urls):
+        return urls
+    return tuple(urls[position] for position in sorted(kept for _, kept in best.values()))
+
+
+def _without_short_stamps(urls: tuple[Url, ...]) -> tuple[Url, ...]:
+    parsed = [parse_wayback(url.url) for url in urls]
+    captures = sorted(
+        (twin_key(capture.original), capture.stamp)
+        for capture in parsed
+        if capture and not capture.is_short
+    )
+
+    def is_replaced(url: WaybackUrl) -> bool:
+        original, digits = twin_key(url.original), url.required_digits
+        at = bisect_left(captures, (original, digits))
+        return (
+            at < len(captures)
+            and captures[at][0] == original
+            and captures[at][1].startswith(digits)
+        )
+
+    return tuple(
+        url
+        for url, wayback in zip(urls, parsed, strict=True)
+        if not (wayback and wayback.is_short and is_replaced(wayback))
+    )
+
+
+def _relabelled(url: Url) -> Url:
+    if url.rel == "social":
+        return Url(url.url, "academicsocial")
+    if url.rel == "repository" and twin_key(url.url).startswith(
+        ("http://archive.org/download/", "http://www.archive.org/download/")
+    ):
+        return Url(url.url, "archive")
+    return url

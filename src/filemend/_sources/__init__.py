@@ -1,0 +1,1 @@
+"""From bytes to observations: folders, web archives, indexes and the network."""

@@ -1,0 +1,1 @@
+"""Where a catalog is kept: SQLite, PostgreSQL or a Fatcat server, behind one protocol."""

@@ -1,0 +1,41 @@
+"""The main loop of a process that `Workers` has started."""
+
+import gc
+import os
+import pickle
+import sys
+import threading
+import time
+import traceback
+from typing import Any
+
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 500_000
+
+
+def serve(parent: int) -> None:
+    """Answers pickled calls from standard input until the parent is gone."""
+    threading.Thread(target=_follow, args=(parent,), daemon=True).start()
+    # Batches are many small objects without cycles; collecting after every 700 doubles their cost.
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    try:
+        while True:
+            pickle.dump(_answer(*pickle.load(sys.stdin.buffer)), replies, pickle.HIGHEST_PROTOCOL)
+            replies.flush()
+    except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+        os._exit(0)
+
+
+def _answer(function: Any, args: Any, kwargs: Any) -> tuple[Any, Exception | None]:
+    try:
+        return function(*args, **kwargs), None
+    except Exception as error:
+        error.add_note("In a worker:\n" + traceback.format_exc())
+        return None, error
+
+
+def _follow(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.1)
+    os._exit(0)

@@ -1,0 +1,105 @@
+"""A pool of worker processes that is safe to start from a library.
+
+`multiprocessing` either forks, which an open database does not survive, or runs the caller's main
+module again; and its workers outlive a parent that is killed. These are fresh interpreters that
+import only what they are sent, and end when their parent does.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, ParamSpec, TypeVar
+
+from filemend._model.errors import FilemendError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R")
+
+_BOOT = (
+    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
+    "from filemend._system.worker import serve; serve(int(sys.argv[1]))"
+)
+
+
+def core_count() -> int:
+    """How many cores this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class Workers(Executor):
+    """Runs picklable calls in up to `size` processes, which start when they are first needed."""
+
+    def __init__(self, size: int | None = None) -> None:
+        self.size = size or core_count()
+        self._couriers = ThreadPoolExecutor(self.size, "filemend-worker")
+        self._processes: dict[int, subprocess.Popen[bytes]] = {}
+
+    def submit(self, fn: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Future[R]:
+        return self._couriers.submit(self._call, (fn, args, kwargs))
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = True) -> None:
+        """Ends the workers at once. They hold nothing that is worth waiting for."""
+        self._couriers.shutdown(wait=False, cancel_futures=True)
+        for process in list(self._processes.values()):
+            process.kill()
+        self._couriers.shutdown(wait=True)
+        for process in self._processes.values():
+            with suppress(BrokenPipeError), process:
+                process.kill()
+
+    def _call(self, call: tuple[Any, ...]) -> Any:
+        process = self._processes.get(threading.get_ident()) or self._start()
+        assert process.stdin is not None
+        assert process.stdout is not None
+        try:
+            pickle.dump(call, process.stdin, pickle.HIGHEST_PROTOCOL)
+            process.stdin.flush()
+            result, error = pickle.load(process.stdout)
+        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
+            del self._processes[threading.get_ident()]
+            with suppress(BrokenPipeError), process:
+                process.kill()
+            raise FilemendError(
+                f"A worker process died (status {process.returncode}). Is the memory full?"
+            ) from None
+        if error is not None:
+            raise error
+        return result
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        # A process group of its own keeps a terminal's Ctrl-C for the parent to handle.
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _BOOT, str(os.getpid())],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            process_group=0,
+            pipesize=1 << 20,
+        )
+        self._processes[threading.get_ident()] = process
+        assert process.stdin is not None
+        pickle.dump(sys.path, process.stdin)
+        return process
+
+
+def map_in_order(
+    executor: Executor, function: Callable[[T], R], items: Iterable[T], ahead: int
+) -> Iterator[tuple[T, R]]:
+    """Each item with its result, in order, with at most `ahead` calls begun and not yet taken."""
+    pending: deque[tuple[T, Future[R]]] = deque()
+    for item in items:
+        pending.append((item, executor.submit(function, item)))
+        if len(pending) > ahead:
+            oldest, future = pending.popleft()
+            yield oldest, future.result()
+    while pending:
+        oldest, future = pending.popleft()
+        yield oldest, future.result()

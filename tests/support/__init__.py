@@ -1,0 +1,1 @@
+"""Real parts and sample data for the tests."""
