@@ -68,7 +68,7 @@ def differences(old: File, new: File) -> int:
         | (old.content_scope != new.content_scope) << 5
         | (old.urls != new.urls) << 6
         | (old.release_ids != new.release_ids) << 7
-        | (old.extra != new.extra) << 8
+        | bool(old.extra != new.extra) << 8
         | (old.state != new.state) << 9
         | (old.redirect != new.redirect) << 10
     )

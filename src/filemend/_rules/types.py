@@ -9,7 +9,8 @@ _ALIASES = {
     for name, aliases in {
         UNKNOWN: "binary/octet-stream application/octetstream application/download "
         "application/x-download application/force-download application/unknown",
-        "application/pdf": "application/x-pdf image/pdf application/acrobat application/nappdf .pdf",
+        "application/pdf": "application/x-pdf image/pdf application/acrobat "
+        "application/nappdf .pdf",
         "application/xml": "text/xml",
         "application/gzip": "application/x-gzip",
         "application/zip": "application/x-zip application/x-zip-compressed",
