@@ -31,6 +31,10 @@ class Chunk(Struct, frozen=True):
 
     first_line: int
     data: bytes
+    # The latest line before the chunk that names the columns, where a format may change them.
+    legend: bytes = b""
+    # The data is only the start of one row, which is longer than MAX_LINE_BYTES.
+    overlong: bool = False
 
 
 class Parser(Protocol):

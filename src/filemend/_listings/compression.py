@@ -1,0 +1,172 @@
+"""Compressed streams: told by their content when read, and by their name when written."""
+
+import bz2
+import io
+import lzma
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import PurePath
+from typing import Any, BinaryIO, Protocol, cast
+
+from isal import igzip, isal_zlib
+
+from filemend._model.errors import InputError
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_BLOCK_BYTES = 1 << 20
+_MAGIC_BYTES = 10
+_MAGIC = re.compile(
+    rb"(?P<gzip>\x1f\x8b)"
+    rb"|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"
+    rb"|(?P<bz2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))"
+    rb"|(?P<xz>\xfd7zXZ\x00)"
+)
+
+
+class _Decompressor(Protocol):
+    @property
+    def eof(self) -> bool: ...
+    @property
+    def needs_input(self) -> bool: ...
+    @property
+    def unused_data(self) -> bytes: ...
+    def decompress(self, data: bytes, max_length: int) -> bytes: ...
+
+
+_DECOMPRESSORS: dict[str, Callable[[], _Decompressor]] = {
+    "zstd": zstd.ZstdDecompressor,
+    "bz2": bz2.BZ2Decompressor,
+    "xz": lzma.LZMADecompressor,
+}
+_COMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
+    ".gz": lambda stream: igzip.IGzipFile("", "wb", 1, stream, mtime=0),
+    ".zst": lambda stream: zstd.ZstdFile(
+        stream, "wb", options={zstd.CompressionParameter.checksum_flag: 1}
+    ),
+    ".bz2": lambda stream: bz2.BZ2File(stream, "wb", compresslevel=1),
+    ".xz": lambda stream: lzma.LZMAFile(stream, "wb", preset=0),
+}
+
+
+def input_label(name: str) -> str:
+    """How messages name an input."""
+    return "standard input" if name == "-" else name
+
+
+@contextmanager
+def open_blocks(name: str) -> Iterator[Iterator[bytes]]:
+    """The content of a path or of `-`, decompressed, in blocks of at most a megabyte.
+
+    Opening and iterating raise InputError if the input is unreadable, cut or corrupt.
+    """
+    with ExitStack() as stack:
+        try:
+            stream = sys.stdin.buffer if name == "-" else stack.enter_context(open(name, "rb"))  # noqa: PTH123
+        except OSError as error:
+            raise _unreadable(name, error) from error
+        yield _decompressed(_read(stream, name), input_label(name))
+
+
+@contextmanager
+def open_input(name: str) -> Iterator[BinaryIO]:
+    """`open_blocks`, as a stream that cannot seek."""
+    with open_blocks(name) as blocks:
+        yield as_stream(blocks)
+
+
+def as_stream(blocks: Iterator[bytes]) -> BinaryIO:
+    return io.BufferedReader(_BlockStream(blocks))
+
+
+@contextmanager
+def compressed_writer(stream: BinaryIO, name: str) -> Iterator[BinaryIO]:
+    """Writes to `stream`, compressed if the suffix of `name` says so. The stream stays open."""
+    compressor = _COMPRESSORS.get(PurePath(name).suffix.lower())
+    if compressor is None:
+        yield stream
+        return
+    with compressor(stream) as writer:
+        # zstd starts its frame on the first write, and no frame at all is not a valid file.
+        writer.write(b"")
+        yield cast(BinaryIO, writer)
+
+
+def _read(stream: BinaryIO, name: str) -> Iterator[bytes]:
+    try:
+        yield from iter(partial(stream.read, _BLOCK_BYTES), b"")
+    except OSError as error:
+        raise _unreadable(name, error) from error
+
+
+def _unreadable(name: str, error: OSError) -> InputError:
+    return InputError(f"Cannot read {input_label(name)}: {error.strerror or error}.")
+
+
+def _decompressed(blocks: Iterator[bytes], label: str) -> Iterator[bytes]:
+    first = next(blocks, b"")
+    magic = _MAGIC.match(first[:_MAGIC_BYTES])
+    blocks = _prefixed(first, blocks)
+    if magic is None:
+        yield from blocks
+        return
+    kind = str(magic.lastgroup)
+    try:
+        if kind == "gzip":
+            with igzip.IGzipFile(fileobj=as_stream(blocks), mode="rb") as stream:
+                yield from iter(partial(stream.read, _BLOCK_BYTES), b"")
+        else:
+            yield from _members(blocks, _DECOMPRESSORS[kind])
+    except EOFError as error:
+        raise InputError(
+            f"Cannot read {label}: its {kind} stream is cut short (truncated). Get a whole copy."
+        ) from error
+    except (OSError, isal_zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+        raise InputError(
+            f"Cannot read {label}: its {kind} stream is corrupt ({error}). Get a sound copy."
+        ) from error
+
+
+def _members(blocks: Iterator[bytes], start: Callable[[], _Decompressor]) -> Iterator[bytes]:
+    # BZ2File and LZMAFile take a damaged later member for trailing noise, and stop in silence.
+    member = None
+    for data in blocks:
+        while data or (member is not None and not member.needs_input):
+            if member is None:
+                data = data.lstrip(b"\0")
+                if not data:
+                    break
+                member = start()
+            if block := member.decompress(data, _BLOCK_BYTES):
+                yield block
+            data, member = (member.unused_data, None) if member.eof else (b"", member)
+    if member is not None:
+        raise EOFError
+
+
+def _prefixed(first: bytes, blocks: Iterator[bytes]) -> Iterator[bytes]:
+    if first:
+        yield first
+        yield from blocks
+
+
+class _BlockStream(io.RawIOBase):
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks = filter(None, blocks)
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        rest = self._rest or memoryview(next(self._blocks, b""))
+        count = min(len(buffer), len(rest))
+        buffer[:count] = rest[:count]
+        self._rest = rest[count:]
+        return count
