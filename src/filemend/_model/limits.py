@@ -5,3 +5,13 @@ MAX_NESTING = 100
 MAX_SIZE = 2**63 - 1
 MAX_URLS = 100_000
 MAX_TYPE_LENGTH = 1000
+MAX_DOWNLOAD_BYTES = 20 * 10**9
+MIN_DOWNLOAD_RATE = 1000  # Bytes a second, on average, once the time-out has passed.
+MAX_REDIRECTS = 10
+MAX_URLS_SOUGHT = 20  # Of one file, in an index or on the network.
+MAX_CAPTURES_TRIED = 20  # For one file, among those that are not listed under its digest.
+MAX_HEADER_BYTES = 256 * 1024
+MAX_ENCODINGS = 4
+# Decompressed bytes may number the first figure, plus the second for each compressed byte.
+MAX_BODY_EXPANSION = (256 * 1024**2, 200)
+MAX_ARCHIVE_EXPANSION = (8 * 1024**3, 1100)

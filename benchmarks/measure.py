@@ -1,0 +1,58 @@
+"""Runs a command, and gives its time and the peak memory of all its processes together."""
+
+import subprocess
+import threading
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+import psutil
+
+_SECONDS_BETWEEN_SAMPLES = 0.05
+# Finding a process's descendants reads the whole process table, which would slow what is measured.
+_SAMPLES_BETWEEN_SEARCHES = 5
+
+
+class Measured(NamedTuple):
+    seconds: float
+    # The largest sum of resident sets seen. Pages that processes share count once for each.
+    peak_bytes: int
+    # Empty if the caller sent it elsewhere.
+    stdout: bytes
+
+
+def measure(command, **popen_options) -> Measured:
+    """Raises CalledProcessError unless the command exits with 0."""
+    command = [str(argument) for argument in command]
+    finished = threading.Event()
+    samples = [0]
+    start = time.perf_counter()
+    with subprocess.Popen(command, **{"stdout": subprocess.PIPE, **popen_options}) as process:
+        sampler = threading.Thread(target=_sample, args=(process.pid, finished, samples))
+        sampler.start()
+        try:
+            stdout, stderr = process.communicate()
+            seconds = time.perf_counter() - start
+        finally:
+            finished.set()
+            sampler.join()
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command, stdout, stderr)
+    return Measured(seconds, max(samples), stdout or b"")
+
+
+def _sample(pid, finished, samples):
+    with suppress(psutil.NoSuchProcess):
+        root = psutil.Process(pid)
+        while not finished.is_set():
+            family = [root, *root.children(recursive=True)]
+            for _ in range(_SAMPLES_BETWEEN_SEARCHES):
+                samples.append(sum(map(_resident_bytes, family)))
+                finished.wait(_SECONDS_BETWEEN_SAMPLES)
+
+
+def _resident_bytes(process):
+    try:
+        return process.memory_info().rss
+    except psutil.NoSuchProcess:
+        return 0

@@ -1,0 +1,78 @@
+"""Bytes that can be read at any offset, and bytes that pass by in chunks."""
+
+import io
+from collections.abc import Iterator
+from itertools import chain
+from typing import Protocol
+
+# Small enough to stay in a core's cache while three digests pass over it.
+CHUNK_BYTES = 256 * 1024
+
+Chunks = Iterator[bytes]
+
+
+class Blob(Protocol):
+    """A local file, a remote one, or a part of either."""
+
+    size: int
+
+    def read(self, offset: int, count: int) -> bytes:
+        """`count` bytes, or fewer at the end. Raises OSError if they cannot be had."""
+
+    def seeks_cheaply(self) -> bool:
+        """Whether a read in the middle can do without reading all that comes before."""
+
+
+class BlobFile(io.RawIOBase):
+    """A blob for libraries that want a file."""
+
+    def __init__(self, blob: Blob) -> None:
+        self._blob = blob
+        self._offset = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        offset += (0, self._offset, self._blob.size)[whence]
+        if offset < 0:
+            raise OSError("an offset lies before the start of the file")
+        self._offset = offset
+        return offset
+
+    def read(self, size: int = -1, /) -> bytes:
+        left = self._blob.size - self._offset
+        count = left if size < 0 else min(size, left)
+        data = self._blob.read(self._offset, count) if count > 0 else b""
+        self._offset += len(data)
+        return data
+
+
+def read_chunks(blob: Blob, offset: int = 0, size: int = CHUNK_BYTES) -> Chunks:
+    """Everything from `offset` on."""
+    while offset < blob.size and (chunk := blob.read(offset, min(size, blob.size - offset))):
+        offset += len(chunk)
+        yield chunk
+
+
+def take_head(chunks: Chunks, count: int) -> bytes:
+    """The first chunks, joined: at least `count` bytes, unless there are no more."""
+    taken = []
+    for chunk in chunks:
+        taken.append(chunk)
+        count -= len(chunk)
+        if count <= 0:
+            break
+    return b"".join(taken)
+
+
+def put_back(head: bytes, chunks: Chunks) -> Chunks:
+    return chain((head,), chunks) if head else chunks
+
+
+def drain(chunks: Chunks) -> None:
+    for _ in chunks:
+        pass

@@ -1,0 +1,79 @@
+"""Where reading is done: in processes on this machine, or on a Dask cluster."""
+
+from collections.abc import Iterator
+from concurrent.futures import CancelledError, Executor
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from filemend._model.errors import FilemendError, UsageError, missing_extra
+from filemend._model.program import NAME, VERSION
+from filemend._system.workers import Workers
+
+_SECONDS_TO_CONNECT = 10
+_SECONDS_FOR_A_WORKER = 120
+
+
+class Pool(NamedTuple):
+    """An executor of picklable calls, and how many of them it runs at once."""
+
+    executor: Executor
+    width: int
+
+
+@contextmanager
+def worker_pool(scheduler: str | None = None) -> Iterator[Pool]:
+    """The cluster of the Dask scheduler at that address, or else this machine's cores.
+
+    A cluster runs a call again if its worker dies, so calls must be safe to repeat. Local workers
+    start only when they get a call. Leaving the block abandons the calls that are unfinished.
+    """
+    if scheduler is None:
+        with Workers() as workers:
+            yield Pool(workers, workers.size)
+    else:
+        with _cluster(scheduler) as pool:
+            yield pool
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Pool]:
+    try:
+        import distributed
+        from distributed.comm import CommClosedError
+    except ImportError:
+        raise missing_extra("cluster", "--scheduler") from None
+
+    dask: Any = distributed  # Its functions are not annotated.
+    try:
+        client = dask.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except ValueError as error:
+        raise UsageError(f"{address} is no scheduler's address, like tcp://host:8786.") from error
+    except OSError as error:
+        raise FilemendError(f"No Dask scheduler answers at {address}. Is it running?") from error
+    try:
+        _check_workers(client, address)
+        yield Pool(client.get_executor(pure=False), max(sum(client.nthreads().values()), 1))
+    except distributed.KilledWorker as error:
+        raise FilemendError(
+            f"One task has killed several workers of {address}. Is their memory full?"
+        ) from error
+    except (CancelledError, CommClosedError, distributed.client.ClosedClientError) as error:
+        raise FilemendError(f"The scheduler at {address} is gone. Start it again.") from error
+    finally:
+        client.close()
+
+
+def _check_workers(client: Any, address: str) -> None:
+    """Asks by a task, so that a cluster which grows on demand starts its first worker."""
+    from importlib.metadata import PackageNotFoundError, version
+
+    try:
+        found = client.submit(version, NAME, pure=False).result(_SECONDS_FOR_A_WORKER)
+    except PackageNotFoundError:
+        found = None
+    except TimeoutError:
+        raise FilemendError(
+            f"The scheduler at {address} has no free worker. Start one: dask worker {address}"
+        ) from None
+    if found != VERSION:
+        raise FilemendError(f"Install {NAME} {VERSION} on every worker of {address}.")

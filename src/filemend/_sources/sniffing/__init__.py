@@ -1,0 +1,10 @@
+"""Tells a file's type from its bytes alone.
+
+The common formats are told here, in microseconds. Only the rest goes to a port of libmagic, which
+takes up to milliseconds and is often wrong about text.
+"""
+
+from filemend._sources.sniffing.sample import Sample
+from filemend._sources.sniffing.verdict import Verdict, sniff
+
+__all__ = ["Sample", "Verdict", "sniff"]
