@@ -7,17 +7,24 @@ from typing import Any
 
 from msgspec import Struct
 
-from filemend._listings.compression import open_blocks
-from filemend._listings.lines import OVERLONG, ChunkParser, line_chunks, split_lines
+from filemend._listings.encodings import open_text
+from filemend._listings.lines import OVERLONG, ChunkParser, line_chunks, read_lines, split_lines
 from filemend._listings.objects import read_object
 from filemend._listings.rows import Chunk, Row, Unusable
-from filemend._listings.scanned import NO_DIGEST
-from filemend._listings.values import Malformed, read_size, read_text, read_type, shown
-from filemend._model.digests import ALGORITHM_BY_LENGTH, EMPTY_SHA1, parse_digest
+from filemend._listings.values import (
+    NO_DIGEST,
+    Malformed,
+    by_algorithm,
+    read_size,
+    read_text,
+    read_type,
+    shown,
+)
+from filemend._model.digests import EMPTY_SHA1, parse_digest
 from filemend._model.locations import capture_urls
 from filemend._model.observation import Flaw, Observation
 
-LEGEND = re.compile(rb"^[ \t]?CDX(?:[ \t][A-Za-z])+[ \t\r]*$", re.MULTILINE)
+LEGEND = re.compile(rb"CDX(?:[ \t]+[A-Za-z]){2,64}[ \t\r]*$", re.MULTILINE)
 
 # What the fields of a line are when no legend says so, by their number.
 _USUAL_LETTERS = {7: "NbamskS", 9: "NbamskrVg", 10: "NbamskrMVg", 11: "NbamskrMSVg"}
@@ -33,7 +40,7 @@ _LETTERS = {
     "offset": "V",
     "filename": "g",
 }
-_CDXJ = re.compile(r"(\S+) ([0-9]+) (\{.*)")
+_CDXJ = re.compile(r"[^ ]+ +([0-9]+) +(\{.*)")
 _TIMESTAMP = re.compile(r"[0-9]{4,20}")
 _STATUS = re.compile(r"-?[0-9]{1,4}")
 _BASE32_SHA1 = re.compile(r"(?:sha1:)?([A-Z2-7]{32})")
@@ -78,19 +85,17 @@ class CaptureReader:
 
     def __init__(self) -> None:
         self._letters: str | None = None
-        self._delimiter: str | None = None
 
     def read(self, line: bytes | str) -> Capture | Unusable | None:
         """The line's capture, or None for a blank line, a legend or CDXJ's metadata."""
         text = (line if isinstance(line, str) else _decode(line)).strip()
-        if not text or text.startswith(("!", "@")):
+        if not text or text.startswith(("!", "@", "#")):
             return None
         if text.startswith("CDX") and LEGEND.match(text.encode(errors="replace")):
             self._letters = "".join(text.split()[1:])
-            self._delimiter = "\t" if "\t" in text else None
             return None
         try:
-            if text.endswith("}") and (cdxj := _CDXJ.fullmatch(text)):
+            if cdxj := _CDXJ.fullmatch(text):
                 return _capture(_cdxj_fields(*cdxj.groups()))
             return _capture(self._fields(text))
         except Malformed as error:
@@ -98,9 +103,7 @@ class CaptureReader:
 
     def _fields(self, text: str) -> dict[str, Any]:
         # Only ASCII blanks part fields: a URL may hold any other kind.
-        fields = text.split(self._delimiter or ("\t" if " " not in text else " "))
-        if "" in fields and not self._delimiter:
-            fields = list(filter(None, fields))
+        fields = text.split("\t") if "\t" in text else list(filter(None, text.split(" ")))
         letters = self._letters or _usual_letters(fields)
         surplus = len(fields) - len(letters)
         if surplus > 0 and "g" in letters:
@@ -120,7 +123,7 @@ def parse_captures(lines: Iterable[bytes | str]) -> Iterator[Capture | Unusable]
 def read_captures(name: str) -> Iterator[Capture | Unusable]:
     """The captures in an index file, which may be compressed. Raises InputError."""
     reader = CaptureReader()
-    with open_blocks(name) as blocks:
+    with open_text(name) as blocks:
         for chunk in line_chunks(blocks):
             if chunk.overlong:
                 yield OVERLONG
@@ -132,14 +135,12 @@ class CdxParser(ChunkParser, frozen=True):
     def rows(self, chunk: Chunk) -> list[Row]:
         reader = CaptureReader()
         reader.read(chunk.legend)
-        return [
-            Row(number, _observation(capture) if isinstance(capture, Capture) else capture, line)
-            for number, line in enumerate(split_lines(chunk.data), chunk.first_line)
-            if (capture := reader.read(line))
-        ]
+        return read_lines(chunk, lambda line: _observation(reader.read(line)))
 
 
-def _observation(capture: Capture) -> Observation | Unusable:
+def _observation(capture: Capture | Unusable | None) -> Observation | Unusable | None:
+    if not isinstance(capture, Capture):
+        return capture
     if (digest := capture.digest) is None:
         return NO_DIGEST
     urls = capture_urls(capture.url, capture.timestamp)
@@ -150,8 +151,9 @@ def _observation(capture: Capture) -> Observation | Unusable:
         flaw = "empty"
     if capture.is_revisit:
         return Observation(urls=urls, flaw=flaw, revisit=digest)
-    digests: dict[str, Any] = {ALGORITHM_BY_LENGTH[len(digest)]: digest}
-    return Observation(**digests, mimetype=capture.mimetype, claimed=True, urls=urls, flaw=flaw)
+    return Observation(
+        **by_algorithm(digest), mimetype=capture.mimetype, claimed=True, urls=urls, flaw=flaw
+    )
 
 
 def _decode(line: bytes) -> str:
@@ -175,7 +177,7 @@ def _positions(letters: str) -> list[tuple[str, int]]:
     return [(key, letters.rindex(letter)) for key, letter in _LETTERS.items() if letter in letters]
 
 
-def _cdxj_fields(key: str, timestamp: str, block: str) -> dict[str, Any]:
+def _cdxj_fields(timestamp: str, block: str) -> dict[str, Any]:
     fields = read_object(block.encode(errors="replace")) | {"timestamp": timestamp}
     return {key: value for key, value in fields.items() if value != "-"}
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from pathlib import PurePath
+from pathlib import Path
 from typing import Any, BinaryIO, Protocol, cast
 
 from isal import igzip, isal_zlib
@@ -19,6 +19,10 @@ if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
+
+# isal has no annotations for these.
+_GzipFile = cast(Callable[..., BinaryIO], igzip.IGzipFile)
+_GzipError = cast(type[Exception], isal_zlib.error)
 
 _BLOCK_BYTES = 1 << 20
 _MAGIC_BYTES = 10
@@ -46,7 +50,7 @@ _DECOMPRESSORS: dict[str, Callable[[], _Decompressor]] = {
     "xz": lzma.LZMADecompressor,
 }
 _COMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
-    ".gz": lambda stream: igzip.IGzipFile("", "wb", 1, stream, mtime=0),
+    ".gz": lambda stream: _GzipFile("", "wb", 1, stream, mtime=0),
     ".zst": lambda stream: zstd.ZstdFile(
         stream, "wb", options={zstd.CompressionParameter.checksum_flag: 1}
     ),
@@ -67,10 +71,7 @@ def open_blocks(name: str) -> Iterator[Iterator[bytes]]:
     Opening and iterating raise InputError if the input is unreadable, cut or corrupt.
     """
     with ExitStack() as stack:
-        try:
-            stream = sys.stdin.buffer if name == "-" else stack.enter_context(open(name, "rb"))  # noqa: PTH123
-        except OSError as error:
-            raise _unreadable(name, error) from error
+        stream = sys.stdin.buffer if name == "-" else stack.enter_context(_open(name))
         yield _decompressed(_read(stream, name), input_label(name))
 
 
@@ -88,7 +89,7 @@ def as_stream(blocks: Iterator[bytes]) -> BinaryIO:
 @contextmanager
 def compressed_writer(stream: BinaryIO, name: str) -> Iterator[BinaryIO]:
     """Writes to `stream`, compressed if the suffix of `name` says so. The stream stays open."""
-    compressor = _COMPRESSORS.get(PurePath(name).suffix.lower())
+    compressor = _COMPRESSORS.get(Path(name).suffix.lower())
     if compressor is None:
         yield stream
         return
@@ -96,6 +97,13 @@ def compressed_writer(stream: BinaryIO, name: str) -> Iterator[BinaryIO]:
         # zstd starts its frame on the first write, and no frame at all is not a valid file.
         writer.write(b"")
         yield cast(BinaryIO, writer)
+
+
+def _open(name: str) -> BinaryIO:
+    try:
+        return Path(name).open("rb")
+    except OSError as error:
+        raise _unreadable(name, error) from error
 
 
 def _read(stream: BinaryIO, name: str) -> Iterator[bytes]:
@@ -119,7 +127,7 @@ def _decompressed(blocks: Iterator[bytes], label: str) -> Iterator[bytes]:
     kind = str(magic.lastgroup)
     try:
         if kind == "gzip":
-            with igzip.IGzipFile(fileobj=as_stream(blocks), mode="rb") as stream:
+            with _GzipFile(fileobj=as_stream(blocks), mode="rb") as stream:
                 yield from iter(partial(stream.read, _BLOCK_BYTES), b"")
         else:
             yield from _members(blocks, _DECOMPRESSORS[kind])
@@ -127,7 +135,7 @@ def _decompressed(blocks: Iterator[bytes], label: str) -> Iterator[bytes]:
         raise InputError(
             f"Cannot read {label}: its {kind} stream is cut short (truncated). Get a whole copy."
         ) from error
-    except (OSError, isal_zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+    except (OSError, _GzipError, lzma.LZMAError, zstd.ZstdError) as error:
         raise InputError(
             f"Cannot read {label}: its {kind} stream is corrupt ({error}). Get a sound copy."
         ) from error

@@ -100,7 +100,7 @@ def read_file(row: dict[str, Any]) -> File:
     """The file exactly as the row gives it. Raises Malformed."""
     ident = _read_ident("ident", row.get("ident"))
     target = read_text("redirect", row.get("redirect"))
-    state = row.get("state") or ("redirect" if target else "active")
+    state: State = row.get("state") or ("redirect" if target else "active")
     if state not in get_args(State):
         raise Malformed(f"state is none of {', '.join(get_args(State))}: {shown(state)}")
     if state == "deleted":

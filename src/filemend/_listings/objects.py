@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from filemend._listings.lines import count_byte
 from filemend._listings.values import Malformed, shown
 from filemend._model.limits import MAX_NESTING
 
@@ -13,7 +14,7 @@ _TOO_DEEP = f"the JSON is nested deeper than the limit of {MAX_NESTING} levels"
 def read_object(line: bytes) -> dict[str, Any]:
     """The object on a line. Raises Malformed."""
     try:
-        value = msgspec.json.decode(line)
+        value = msgspec.json.decode(line.rstrip())
     except RecursionError:
         raise Malformed(_TOO_DEEP) from None
     except UnicodeDecodeError:
@@ -30,7 +31,7 @@ def read_object(line: bytes) -> dict[str, Any]:
 
 
 def may_be_too_deep(line: bytes) -> bool:
-    return line.count(b"[") + line.count(b"{") > MAX_NESTING
+    return count_byte(line, b"[") + count_byte(line, b"{") > MAX_NESTING
 
 
 def _is_too_deep(value: dict[str, Any]) -> bool:

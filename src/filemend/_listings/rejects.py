@@ -23,7 +23,7 @@ def reject_line(
     except Malformed:
         row = scan_row(value) if value else {}
         if not value:
-            reject["text"] = text.decode(errors="backslashreplace")
+            reject["text"] = text.rstrip(b"\r\n").decode(errors="backslashreplace")
     else:
         if holds_only_text(row):
             reject["text"] = row["reject"]["text"]

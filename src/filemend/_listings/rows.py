@@ -19,7 +19,10 @@ class Unusable(Struct, frozen=True, gc=False):
 
 
 class Row(Struct, frozen=True, gc=False):
-    """One row, with the line on which it starts (from 1) and its text as it was read."""
+    """One row, with the line on which it starts (from 1) and its text as it was read.
+
+    The text may have its line end. In a document that has no lines it is only the file's name.
+    """
 
     line: int
     value: Observation | File | Unusable

@@ -11,11 +11,15 @@ from msgspec import json
 from filemend._listings.dump import read_list, read_urls
 from filemend._listings.filemeta import KEYS, lacking, read_values
 from filemend._listings.rows import Unusable
-from filemend._listings.values import Malformed, read_digest, read_size, read_text, shown
+from filemend._listings.values import (
+    Malformed,
+    read_digest,
+    read_size,
+    read_text,
+    shown,
+    with_digest,
+)
 from filemend._model.observation import Flaw, Form, FormName, Observation, Place
-from filemend._model.outcomes import MISSING_FIELD
-
-NO_DIGEST = Unusable(MISSING_FIELD, "the row has no md5, sha1 or sha256")
 
 
 def scan_line(observation: Observation) -> bytes:
@@ -67,7 +71,7 @@ def read_scan_row(row: dict[str, Any]) -> Observation | Unusable:
     if observation.revisit:
         return observation
     if row.get("partial") is True:
-        return observation if any(values[:3]) else NO_DIGEST
+        return with_digest(observation)
     return lacking(values) or observation
 
 

@@ -2,13 +2,17 @@
 
 import re
 from functools import lru_cache
+from typing import Any
 
 from filemend._listings.rows import Unusable
 from filemend._model.digests import ALGORITHM_BY_LENGTH, Algorithm, parse_digest
 from filemend._model.limits import MAX_SIZE, MAX_TYPE_LENGTH
-from filemend._model.outcomes import INVALID
+from filemend._model.observation import Observation
+from filemend._model.outcomes import INVALID, MISSING_FIELD
 
-_DIGITS = {algorithm: length for length, algorithm in ALGORITHM_BY_LENGTH.items()}
+NO_DIGEST = Unusable(MISSING_FIELD, "the row has no md5, sha1 or sha256")
+
+HEX_DIGITS = {algorithm: length for length, algorithm in ALGORITHM_BY_LENGTH.items()}
 _LOWER_HEX = re.compile(r"[0-9a-f]+")
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,30})(?:\.0{1,2})?")
 _EXPONENT = re.compile(r"[0-9]+(?:[.,][0-9]+)?[eE]\+[0-9]+")
@@ -17,11 +21,15 @@ _EXACT_FLOATS = 2**53
 _SHOWN_LENGTH = 80
 
 
-class Malformed(Exception):  # noqa: N818 - it reads as the verdict on a row
+class Malformed(ValueError):  # noqa: N818 - it reads as the verdict on a row
     """A row is invalid. The message names the field and the cause."""
 
     def unusable(self) -> Unusable:
         return Unusable(INVALID, str(self))
+
+
+class UnclearError(Exception):
+    """A whole listing cannot be read without a guess. The message says why, and what to do."""
 
 
 def shown(value: object) -> str:
@@ -43,13 +51,23 @@ def read_digest(field: str, value: object, algorithm: Algorithm | None) -> str |
     text = read_text(field, value)
     if text is None or text.isspace():
         return None
-    if algorithm and len(text) == _DIGITS[algorithm] and _LOWER_HEX.fullmatch(text):
+    if algorithm and len(text) == HEX_DIGITS[algorithm] and _LOWER_HEX.fullmatch(text):
         return text
     if digest := parse_digest(text, algorithm):
         return digest
     _refuse_rounded(field, text)
-    expected = f"{_DIGITS[algorithm]} hex digits" if algorithm else "an md5, sha1 or sha256"
+    expected = f"{HEX_DIGITS[algorithm]} hex digits" if algorithm else "an md5, sha1 or sha256"
     raise Malformed(f"{field} is not a digest ({expected}): {shown(text)}")
+
+
+def by_algorithm(digest: str | None) -> dict[str, Any]:
+    """A digest as the keyword argument that Observation takes it by."""
+    return {ALGORITHM_BY_LENGTH[len(digest)]: digest} if digest else {}
+
+
+def with_digest(observation: Observation) -> Observation | Unusable:
+    """The observation, if it has a digest to find a file by."""
+    return observation if observation.sha1 or observation.md5 or observation.sha256 else NO_DIGEST
 
 
 def read_size(field: str, value: object, least: int = 0) -> int | None:
