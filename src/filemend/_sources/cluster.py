@@ -39,7 +39,7 @@ def worker_pool(scheduler: str | None = None) -> Iterator[Pool]:
 def _cluster(address: str) -> Iterator[Pool]:
     try:
         import distributed
-        from distributed.comm import CommClosedError
+        from distributed.comm.core import CommClosedError
     except ImportError:
         raise missing_extra("cluster", "--scheduler") from None
 

@@ -21,6 +21,8 @@ from filemend._sources.sniffing.text import as_text
 PROBE_BYTES = 64 * 1024
 
 _SIZE_LINE = re.compile(rb"([0-9a-fA-F]{1,16})[ \t]*(?:;[^\r\n]*)?\r?\n")
+_NEXT_SIZE_LINE = re.compile(rb"\r?\n" + _SIZE_LINE.pattern)
+_CUT_SIZE_LINE = re.compile(rb"\r?(?:\n[^\n]{0,100})?")
 _TRAILER = re.compile(rb"(?:[\w-]+:[^\n]*\n)*\s*")
 _MAX_SIZE_LINE = 4096
 
@@ -54,7 +56,7 @@ def is_chunked(head: bytes) -> bool:
 def dechunk(chunks: Chunks) -> Chunks:
     """The data within the framing. What follows the last chunk is left unread."""
     buffer, index, wanted = b"", 0, 0
-    at_start = True
+    pattern = _SIZE_LINE
     while True:
         if len(buffer) - index < _MAX_SIZE_LINE:
             buffer, index = buffer[index:] + take_head(chunks, 2 * _MAX_SIZE_LINE), 0
@@ -64,15 +66,12 @@ def dechunk(chunks: Chunks) -> Chunks:
             wanted -= len(data)
             yield data
             continue
-        if not at_start:
-            index += 2 if buffer.startswith(b"\r\n", index) else buffer.startswith(b"\n", index)
-        at_start = False
-        line = _SIZE_LINE.match(buffer, index, index + _MAX_SIZE_LINE)
+        line = pattern.match(buffer, index, index + _MAX_SIZE_LINE)
         if line is None:
-            if b"\n" in buffer[index:] or len(buffer) - index > 32:
-                raise DamageError("a chunk does not end where its size says")
-            raise CutError("the chunked data is cut short")
-        index, wanted = line.end(), int(line[1], 16)
+            if _CUT_SIZE_LINE.fullmatch(buffer, index):
+                raise CutError("the chunked data is cut short")
+            raise DamageError("a chunk does not end where its size says")
+        index, wanted, pattern = line.end(), int(line[1], 16), _NEXT_SIZE_LINE
         if not wanted:
             return
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Generator
-from typing import Protocol
+from typing import Any, Protocol
 
 import brotli
 from isal import igzip_lib
@@ -17,6 +17,8 @@ else:
 
 GZIP_MAGIC = b"\x1f\x8b\x08"
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+
+_ERRORS: tuple[Any, ...] = (igzip_lib.IsalError, zstd.ZstdError, brotli.error)
 
 
 class Decompressor(Protocol):
@@ -70,7 +72,7 @@ def inflate(decompressor: Decompressor, chunks: Chunks) -> Generator[bytes, None
                 raise CutError("the compressed data is cut short")
         try:
             output = decompressor.decompress(data, CHUNK_BYTES)
-        except (igzip_lib.IsalError, zstd.ZstdError, brotli.error) as error:
+        except _ERRORS as error:
             raise DamageError(f"the compressed data is corrupt ({error})") from None
         if output:
             yield output

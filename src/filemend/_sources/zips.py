@@ -27,7 +27,9 @@ _LOCAL_HEADER = struct.Struct("<4s22xHH")
 
 
 def open_zip(blob: Blob) -> zipfile.ZipFile:
-    return zipfile.ZipFile(BlobFile(blob))
+    """Raises OSError if the directory is unreadable."""
+    with _as_os_error():
+        return zipfile.ZipFile(BlobFile(blob))
 
 
 def warc_names(names: list[str]) -> list[str]:
@@ -85,4 +87,4 @@ def _as_os_error() -> Iterator[None]:
     try:
         yield
     except ZIP_ERRORS as error:
-        raise OSError(f"the ZIP member is damaged ({error})") from None
+        raise OSError(f"the ZIP is damaged: {error}") from None

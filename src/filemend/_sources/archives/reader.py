@@ -1,0 +1,187 @@
+"""Reads an archive's records one by one, checks each, and finds the next after a damaged one."""
+
+import re
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from filemend._model.limits import MAX_SIZE
+from filemend._model.observation import Observation
+from filemend._sources.archives.block import Block, is_at_frame_with_record
+from filemend._sources.archives.captures import Capture, read_capture
+from filemend._sources.archives.layouts import ARC, START_BYTES, WARC, Layout
+from filemend._sources.archives.stream import Stream, find_compression
+from filemend._sources.blobs import Blob, drain, read_chunks
+from filemend._sources.faults import Damage, DamageError
+from filemend._sources.inflation import GZIP_MAGIC, ZSTD_MAGIC
+
+Finding = Observation | Damage
+
+_ARCHIVE_NAME = re.compile(r"\.(?:warc(?:\.gz|\.zst)?|(arc)\.gz)$", re.IGNORECASE)
+_MAGIC_BY_SUFFIX = {"gz": GZIP_MAGIC, "zst": ZSTD_MAGIC}
+
+
+def open_archive(blob: Blob, source: str, member: str | None = None) -> "Archive | None":
+    """The archive at its start, or None if the blob is none. Raises DamageError.
+
+    Content decides. A name counts only where the content shows no record, so that an archive
+    with a damaged start is not taken for a plain file.
+    """
+    stream = Stream(blob, find_compression(blob, blob.read(0, 4)))
+    head = b""
+    with suppress(DamageError):
+        stream.has_more()
+        head = stream.look_ahead(START_BYTES).lstrip(b"\r\n")
+    if WARC.start.match(head):
+        return Archive(stream, WARC, source, member)
+    if head.startswith(b"filedesc://"):
+        return Archive(stream, ARC, source, member)
+    named = _ARCHIVE_NAME.search(member or source)
+    if named is None:
+        return None
+    if stream.compression is None:
+        magic = _MAGIC_BY_SUFFIX.get(named[0].rpartition(".")[2].lower(), b"")
+        stream = Stream(blob, find_compression(blob, magic))
+    return Archive(stream, ARC if named[1] else WARC, source, member)
+
+
+class Archive:
+    """A WARC or ARC file, and a position in it."""
+
+    def __init__(self, stream: Stream, layout: Layout, source: str, member: str | None) -> None:
+        self.stream = stream
+        self._layout = layout
+        self._source = source
+        self._member = member
+        self._is_exhausted = False
+
+    def has_record(self) -> bool:
+        """Moves to where the next record should start. False at the end."""
+        try:
+            while not self._is_exhausted and self.stream.has_more():
+                self.stream.skip_newlines()
+                if self.stream.look_ahead(1):
+                    return True
+        except DamageError:
+            return True  # `read_on` meets it again, and reports it.
+        return False
+
+    def read_on(self) -> list[Finding]:
+        """What the next record holds. After a damaged one, moves to the first that follows."""
+        start = self.stream.position
+        try:
+            return self.read_record()
+        except DamageError as error:
+            with suppress(DamageError):
+                self.stream.seek(*start)
+                if self.stream.has_more():
+                    self.stream.read(1)
+            if self._search(MAX_SIZE):
+                sequel = f"reading goes on at offset {_offset(self.stream.position)}"
+            else:
+                sequel = "no record follows"
+            return [self._damage(start, f"{error}; {sequel}")]
+
+    def read_record(self) -> list[Finding]:
+        """What the record here holds. Raises DamageError if its extent cannot be trusted."""
+        start = self.stream.position
+        header = self._layout.read_header(self.stream)
+        if header.length is None:
+            self._pass_description()
+            return []
+        block = Block(self.stream, self._layout, header)
+        capture = Capture()
+        if header.kind != "other":
+            capture = read_capture(header, block.chunks, self._source, self._member, _offset(start))
+        drain(block.chunks)
+        verified = block.is_verified() if capture.verified is None else capture.verified
+        self._check_end(block, is_proven=bool(verified) or header.kind == "other")
+
+        seen = capture.observation
+        if seen is None:
+            return []
+        if verified is False and not seen.revisit:
+            cause = "the record's bytes do not have the digest that it declares"
+            return [replace(seen, flaw="damaged"), self._damage(start, cause)]
+        if capture.fault:
+            return [seen, self._damage(start, f"the body cannot be decoded: {capture.fault}")]
+        return [seen]
+
+    def guess_start(self, offset: int, stop: int) -> bool:
+        """Moves to the first thing between two offsets that looks like a record.
+
+        It may as well lie within a record, where one archive was captured in another.
+        """
+        if self.stream.compression:
+            return self._search_frames(offset, stop)
+        self.stream.seek(offset - 1)
+        return self._search(stop)
+
+    def _check_end(self, block: Block, is_proven: bool) -> None:
+        """Makes sure that the record ends where its header says."""
+        if block.fault:
+            raise block.fault
+        self.stream.skip_newlines()
+        following = self.stream.look_ahead(START_BYTES)
+        is_at_record = self._layout.start.match(following) is not None
+        # A frame's checksum comes at its end, so a fault just ahead may be this record's.
+        if self.stream.fault and not is_at_record:
+            raise self.stream.fault
+        if block.trailer.startswith(self._layout.trailers):
+            return
+        # With line ends missing, a length that is too great may have taken them for content.
+        is_plausible = is_proven or not self._layout.trailers or not block.ends_in_newline
+        if not (is_plausible and (is_at_record or not following)):
+            raise DamageError("the record does not end where its length says")
+
+    def _pass_description(self) -> None:
+        while ahead := self.stream.look_ahead(START_BYTES):
+            if self._layout.start.match(ahead):
+                return
+            self.stream.read_line(len(ahead))
+
+    def _search(self, stop: int) -> bool:
+        """Moves to the next start of a record, unless there is none before the offset `stop`."""
+        stream = self.stream
+        try:
+            while stream.has_more() and stream.position[0] < stop:
+                ahead = stream.look_ahead(4 * START_BYTES)
+                if is_at_frame_with_record(self.stream, self._layout):
+                    return True
+                if found := self._layout.search.search(ahead):
+                    stream.read(found.start(1))
+                    return stream.position[0] < stop
+                # A start that the look ahead cut in two is whole in the next.
+                stream.read(3 * START_BYTES)
+        except DamageError:
+            return self._search_frames(stream.position[0] + 1, stop)
+        self._is_exhausted = True
+        return False
+
+    def _search_frames(self, offset: int, stop: int) -> bool:
+        assert self.stream.compression is not None
+        magic = self.stream.compression.magic
+        window = b""
+        for chunk in read_chunks(self.stream.blob, offset):
+            window = window[1 - len(magic) :] + chunk
+            offset += len(chunk)
+            index = -1
+            while (index := window.find(magic, index + 1)) >= 0:
+                if (frame := offset - len(window) + index) >= stop:
+                    break
+                self.stream.seek(frame)
+                if is_at_frame_with_record(self.stream, self._layout):
+                    return True
+            if offset >= stop + len(magic):
+                break
+        self._is_exhausted = True
+        return False
+
+    def _damage(self, position: tuple[int, int], cause: str) -> Damage:
+        return Damage(self._source, _offset(position), cause, self._member)
+
+
+def _offset(position: tuple[int, int]) -> int:
+    """A record's offset. In an archive compressed as a whole, it counts decompressed bytes."""
+    frame, skip = position
+    return frame or skip

@@ -1,0 +1,184 @@
+"""An archive's bytes, decompressed, with positions from which reading can start again."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from filemend._model.limits import MAX_ARCHIVE_EXPANSION
+from filemend._sources.blobs import CHUNK_BYTES, Blob, Chunks, put_back, take_head
+from filemend._sources.faults import DamageError
+from filemend._sources.inflation import (
+    GZIP_MAGIC,
+    ZSTD_MAGIC,
+    Decompressor,
+    check_expansion,
+    gzip_decompressor,
+    inflate,
+    zstd,
+)
+
+_DICTIONARY_MAGIC = b"\x5d\x2a\x4d\x18"
+_MAX_DICTIONARY_BYTES = 32 * 1024 * 1024
+# Reads start small, for those who want one record, and grow. A decompressor copies what it leaves
+# of its input, so with many small frames a larger read would cost more than it saves.
+_FIRST_READ_BYTES = 16 * 1024
+_COMPRESSED_READ_BYTES = 64 * 1024
+_NEWLINES = re.compile(rb"[\r\n]*")
+
+
+class Compression(NamedTuple):
+    """How each frame (in gzip's words, member) of a file starts and is undone."""
+
+    magic: bytes
+    decompressor: Callable[[], Decompressor]
+
+
+def find_compression(blob: Blob, head: bytes) -> Compression | None:
+    """The compression of the frame that starts with `head`. Raises DamageError."""
+    if head.startswith(GZIP_MAGIC):
+        return Compression(GZIP_MAGIC, gzip_decompressor)
+    if head.startswith((ZSTD_MAGIC, _DICTIONARY_MAGIC)):
+        return Compression(ZSTD_MAGIC, partial(zstd.ZstdDecompressor, _dictionary(blob)))
+    return None
+
+
+def _dictionary(blob: Blob) -> zstd.ZstdDict | None:
+    header = blob.read(0, 8)
+    if not header.startswith(_DICTIONARY_MAGIC):
+        return None
+    size = int.from_bytes(header[4:], "little")
+    content = blob.read(len(header), min(size, _MAX_DICTIONARY_BYTES + 1))
+    if content.startswith(ZSTD_MAGIC):
+        unpacked = inflate(zstd.ZstdDecompressor(), iter([content]))
+        content = take_head(unpacked, _MAX_DICTIONARY_BYTES + 1)
+    if len(content) > _MAX_DICTIONARY_BYTES:
+        raise DamageError(
+            f"its zstd dictionary passes the limit of {_MAX_DICTIONARY_BYTES:,} bytes"
+        )
+    try:
+        dictionary = zstd.ZstdDict(content, is_raw=True)
+        zstd.ZstdDecompressor(dictionary)
+    except (ValueError, zstd.ZstdError):
+        raise DamageError("its zstd dictionary is corrupt") from None
+    return dictionary
+
+
+class Stream:
+    """Reads across frames, but looks ahead only within one. A plain file is a single frame.
+
+    Corruption is raised only when the reading reaches it, not when a look ahead does.
+    """
+
+    def __init__(self, blob: Blob, compression: Compression | None) -> None:
+        self.blob = blob
+        self.compression = compression
+        self._open(0)
+
+    @property
+    def position(self) -> tuple[int, int]:
+        """An offset in the file, and how many decompressed bytes lie between there and here."""
+        skip = self._passed + self._index
+        return (self._frame, skip) if self.compression else (self._frame + skip, 0)
+
+    def seek(self, offset: int, skip: int = 0) -> None:
+        if self.compression:
+            index = skip - self._passed if offset == self._frame else -1
+        else:
+            index = offset - self._frame - self._passed
+        if 0 <= index <= len(self._buffer):
+            self._index = index
+            return
+        self._open(offset)
+        while skip and self.has_more():
+            skip -= len(self.read(skip))
+
+    def has_more(self) -> bool:
+        """Moves on to the next frame if this one is used up. False at the end of the file."""
+        while self._index == len(self._buffer) and not self._fill():
+            if self.fault:
+                raise self.fault
+            if not self._next_frame():
+                return False
+        return True
+
+    def read(self, count: int) -> bytes:
+        """Up to `count` of the bytes at hand. Call `has_more` first."""
+        data = self._buffer[self._index : self._index + count]
+        self._index += len(data)
+        return data
+
+    def read_line(self, limit: int) -> bytes:
+        """A line, which lacks its newline if it passes the limit or the file ends."""
+        line = b""
+        while len(line) < limit and self.has_more():
+            end = self._buffer.find(b"\n", self._index) + 1
+            line += self.read(min(end - self._index if end else limit, limit - len(line)))
+            if end:
+                break
+        return line
+
+    def look_ahead(self, count: int) -> bytes:
+        """The next `count` bytes, or fewer where the frame ends or `fault` is met."""
+        while len(self._buffer) - self._index < count and self._fill():
+            pass
+        return self._buffer[self._index : self._index + count]
+
+    def skip_newlines(self) -> None:
+        """Passes line ends, within this frame."""
+        while self.look_ahead(1) in (b"\r", b"\n"):
+            newlines = _NEWLINES.match(self._buffer, self._index)
+            assert newlines is not None
+            self._index = newlines.end()
+
+    def _open(self, offset: int) -> None:
+        self._input = self._read_from(offset)
+        self._input_end = offset
+        self._unused = b""
+        self._begin_frame(offset)
+
+    def _begin_frame(self, offset: int) -> None:
+        self.fault: DamageError | None = None
+        self._frame = offset
+        self._buffer = b""
+        self._index: int = 0
+        # How many of the frame's bytes come before the buffer.
+        self._passed: int = 0
+        self._contents = self._decompressed(self.compression) if self.compression else self._input
+
+    def _next_frame(self) -> bool:
+        # Tapes and some copying tools pad a file with zeros.
+        while not (unused := self._unused.lstrip(b"\0")):
+            self._unused = next(self._input, b"")
+            if not self._unused:
+                return False
+        self._unused = unused
+        self._begin_frame(self._input_end - len(unused))
+        return True
+
+    def _fill(self) -> bool:
+        try:
+            data = next(self._contents, b"")
+            if data and self.compression:
+                size = self._passed + len(self._buffer) + len(data)
+                check_expansion(self._input_end - self._frame, size, MAX_ARCHIVE_EXPANSION)
+        except DamageError as error:
+            self.fault, self._contents, data = error, iter(()), b""
+        if not data:
+            return False
+        self._passed += self._index
+        self._buffer, self._index = self._buffer[self._index :] + data, 0
+        return True
+
+    def _decompressed(self, compression: Compression) -> Chunks:
+        chunks = put_back(self._unused, self._input)
+        self._unused = yield from inflate(compression.decompressor(), chunks)
+
+    def _read_from(self, offset: int) -> Chunks:
+        size = _FIRST_READ_BYTES
+        largest = _COMPRESSED_READ_BYTES if self.compression else CHUNK_BYTES
+        while offset < self.blob.size and (chunk := self.blob.read(offset, size)):
+            offset += len(chunk)
+            self._input_end = offset
+            size = min(2 * size, largest)
+            yield chunk
