@@ -15,6 +15,8 @@ _SERVE = """
 from gevent import monkey; monkey.patch_all()
 import os, sys
 
+port_pipe, sys.stdout = sys.stdout, sys.stderr
+
 def only_loopback(event, args):
     if event == "socket.connect":
         host = args[1][0]
@@ -34,7 +36,7 @@ from pywb.utils.geventserver import RequestURIWSGIHandler
 
 server = WSGIServer(("127.0.0.1", 0), FrontEndApp(), handler_class=RequestURIWSGIHandler)
 server.start()
-print(server.server_port, flush=True)
+print(server.server_port, file=port_pipe, flush=True)
 wait_read(0)
 os._exit(0)
 """
@@ -58,7 +60,7 @@ def running_pywb(folder, collection, archives):
         ) as server,
     ):
         port = server.stdout.readline().decode().strip()
-        assert port, log.read_text()
+        assert port.isdigit(), log.read_text()
         yield f"http://127.0.0.1:{port}/{collection}"
     assert server.returncode == 0, log.read_text()
 
