@@ -6,6 +6,8 @@ These checks only find the rows that need a closer look. The per-row readers giv
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
+from msgspec import DecodeError
+
 from filemend._listings.values import Malformed, read_type
 
 T = TypeVar("T")
@@ -26,7 +28,7 @@ def convert_each(
         try:
             # What `extend` took before a failure stays, and the iterator goes on after it.
             results.extend(remaining)
-        except (ValueError, RecursionError):
+        except (DecodeError, ValueError, RecursionError):
             doubtful.add(len(results))
             results.append(filler)
         else:

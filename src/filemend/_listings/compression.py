@@ -55,7 +55,7 @@ _COMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
         stream, "wb", options={zstd.CompressionParameter.checksum_flag: 1}
     ),
     ".bz2": lambda stream: bz2.BZ2File(stream, "wb", compresslevel=1),
-    ".xz": lambda stream: lzma.LZMAFile(stream, "wb", preset=0),
+    ".xz": lambda stream: lzma.LZMAFile(stream, "wb", preset=0),  # noqa: SIM115
 }
 
 

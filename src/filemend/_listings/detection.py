@@ -55,7 +55,7 @@ def line_format(sample: Sample, name: str) -> str:
     votes = Counter(filter(None, kinds))
     first_vote = next((position for position, kind in enumerate(kinds) if kind), len(kinds))
     header = find_header(sample[:first_vote], {})
-    if header and len(header.names) > 1:
+    if header and len(header.names) > 1 and votes["file-meta"] * 2 < len(sample):
         return "csv"
     _refuse_whole_json(sample, votes["file-meta"])
     if votes:

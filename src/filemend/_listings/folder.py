@@ -12,7 +12,7 @@ from filemend._listings.encodings import decode_saved
 from filemend._listings.rows import Unusable
 from filemend._listings.values import Malformed, read_digest, read_size, shown, with_digest
 from filemend._model.file import Url
-from filemend._model.locations import file_url
+from filemend._model.locations import file_url, path_bytes
 from filemend._model.observation import Observation
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://|file:/")
@@ -38,9 +38,9 @@ class Folder(Struct, frozen=True):
             raise Malformed(f"the path holds a NUL character: {shown(name)}")
         if ":" in name or "\\" in name:
             if _URL.match(name):
-                return labelled(decode_saved(os.fsencode(name)))
+                return labelled(decode_saved(path_bytes(name)))
             if _WINDOWS_DRIVE.match(name) or name.startswith("\\\\"):
-                path = quote(os.fsencode(name.replace("\\", "/")), safe="/:")
+                path = quote(path_bytes(name.replace("\\", "/")), safe="/:")
                 return Url(f"file:{'' if path.startswith('//') else '///'}{path}", "file")
         return file_url(self._joined(name))
 

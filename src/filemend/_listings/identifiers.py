@@ -28,7 +28,8 @@ from filemend._rules.types import same_type
 # A type, and whether it is only claimed.
 Match = tuple[str | None, bool]
 
-_BY_CONTENT = re.compile(r"\b(?:byte|container|xml|text|riff) match", re.IGNORECASE)
+_BY_CONTENT = re.compile(r"\b(?:byte|container|xml|text|riff)\smatch", re.IGNORECASE)
+# A further match adds PUID, MIME_TYPE, FORMAT_NAME and FORMAT_VERSION past the header's end.
 _DROID_MATCH_CELLS = 4
 
 
@@ -64,9 +65,10 @@ class DroidParser(_ReportParser, frozen=True):
         if kind == "folder":
             return None
         claimed = method not in ("signature", "container")
+        further = cells[len(self.header.names) + 1 :: _DROID_MATCH_CELLS]
         matches = [
             (read_type("MIME_TYPE", names.partition(",")[0].strip()), claimed)
-            for names in cells[self.details["mimetype"][0] :: _DROID_MATCH_CELLS]
+            for names in (cells[self.details["mimetype"][0]], *further)
         ]
         value = super().read_cells(cells)
         # A member of an archive has a URI such as zip:file:/a.zip!/b, and no place of its own.

@@ -98,7 +98,7 @@ def _recognise(
     folder, head = Folder.of(name), take_head(blocks)
     blocks = chain([head], blocks)
     document = None if format else document_format(head)
-    if "files-xml" in (format, document) and head:
+    if "files-xml" in (format, document) and head.strip():
         parser = EntryParser(folder, read_xml_entry)
         return Listing(name, "files-xml", parser, entry_chunks(xml_entries(blocks)))
     if "siegfried" in (format, document) and head.lstrip().startswith(b"{"):

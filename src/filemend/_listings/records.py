@@ -20,7 +20,7 @@ _SPACE_AFTER_QUOTE = re.compile(r'(?<=") +(?=[,;|\t\r\n]|$)')
 
 
 class Records(Struct):
-    """The records of a chunk, by column. A record whose quotes are broken has no cells."""
+    """The first line, the text and the cells of each record. Broken quotes give no cells."""
 
     lines: Sequence[int]
     texts: list[bytes]

@@ -146,7 +146,8 @@ class TableParser(ChunkParser, frozen=True):
             return [nothing] * len(records)
         if set(map(len, records)) != {width}:
             doubtful.update(at for at, cells in enumerate(records) if len(cells) != width)
-            records = [cells if len(cells) == width else [""] * width for cells in records]
+            filler = [""] * width
+            records = [cells if len(cells) == width else filler for cells in records]
         table = {field: [cells[at] for cells in records] for field, at in self.columns.items()}
         values: dict[str, Sequence[Any]] = {
             name: _clean_digests(table[name], digits, doubtful)

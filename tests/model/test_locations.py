@@ -1,0 +1,40 @@
+import os
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from filemend._model.file import Url
+from filemend._model.locations import capture_urls, file_url, local_path
+
+
+def test_a_file_url_is_absolute_and_percent_encoded(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert file_url("x/../é #1?") == Url(f"{tmp_path.as_uri()}/%C3%A9%20%231%3F", "file")
+
+
+@given(st.binary().filter(lambda name: b"\0" not in name and b"/" not in name))
+def test_any_name_comes_back_from_its_url(name):
+    path = os.fsdecode(b"/x" + name)
+    assert local_path(file_url(path).url) == path
+
+
+def test_a_name_that_the_locale_cannot_spell_is_utf8():
+    script = r"from filemend._model.locations import file_url; print(file_url('/\xe9').url)"
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    output = subprocess.check_output([sys.executable, "-c", script], env=ascii_only)
+    assert output == b"file:///%C3%A9\n"
+
+
+@pytest.mark.parametrize("url", ["http://a.org/x", "file://nas/x", "file://", "file:///a%00"])
+def test_other_urls_have_no_local_path(url):
+    assert local_path(url) is None
+
+
+def test_a_capture_has_a_wayback_url_only_with_its_time():
+    web = Url("http://a.org/x", "web")
+    wayback = Url("https://web.archive.org/web/20170922010835/http://a.org/x", "webarchive")
+    assert capture_urls(web.url, None) == (web,)
+    assert capture_urls(web.url, "20170922010835") == (web, wayback)

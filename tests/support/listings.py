@@ -1,0 +1,57 @@
+"""Reads listings as a job does, and makes the values that go into them."""
+
+import hashlib
+import json
+import pickle
+from base64 import b32encode
+
+from filemend._listings.reading import open_listing
+from filemend._model.observation import Observation
+
+
+def read_rows(path, **options):
+    """The format and every row. Parser and chunks travel as they do to a worker."""
+    with open_listing(str(path), **options) as listing:
+        parser = pickle.loads(pickle.dumps(listing.parser))
+        chunks = (pickle.loads(pickle.dumps(chunk)) for chunk in listing.chunks())
+        return listing.format, [row for chunk in chunks for row in parser.parse(chunk)]
+
+
+class Reader:
+    """Saves some content in a folder, and reads it."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.format = None
+
+    def __call__(self, content, name="listing", **options):
+        return [row.value for row in self.rows(content, name, **options)]
+
+    def rows(self, content, name="listing", **options):
+        path = self.folder / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        self.format, rows = read_rows(path, **options)
+        return rows
+
+
+def observed(body, mimetype="application/pdf", **more):
+    digests = (hashlib.new(name, body).hexdigest() for name in ("sha1", "md5", "sha256"))
+    return Observation(*digests, len(body), mimetype, **more)
+
+
+def meta_line(seen, **changes):
+    row = {
+        "sha1hex": seen.sha1,
+        "md5hex": seen.md5,
+        "sha256hex": seen.sha256,
+        "size_bytes": seen.size,
+        "mimetype": seen.mimetype,
+    }
+    return json.dumps(row | changes) + "\n"
+
+
+def base32(digest):
+    return b32encode(bytes.fromhex(digest)).decode()
+
+
+A, B = observed(b"a" * 1234), observed(b"<html>", "text/html")

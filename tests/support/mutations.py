@@ -1,0 +1,188 @@
+"""Feeds damaged listings to the readers. Each must give rows or an InputError, and nothing else.
+
+A larger campaign than the tests': python -m tests.support.mutations COUNT [SEED]
+"""
+
+import bz2
+import gzip
+import json
+import lzma
+import random
+import re
+import signal
+import sys
+import tempfile
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from filemend._listings.formats import FORMATS
+from filemend._listings.jsonlines import JsonLinesParser, read_line
+from filemend._listings.rejects import reject_line
+from filemend._listings.rows import Chunk, Unusable
+from filemend._listings.scanned import scan_line
+from filemend._model.errors import InputError
+from filemend._model.file import File, Url
+from filemend._model.limits import MAX_SIZE
+from filemend._model.observation import Form, Observation, Place
+from tests.support.listings import A, B, base32, meta_line, observed, read_rows
+
+_CAPTURE = observed(
+    b"body",
+    urls=(Url("http://a.org/x", "web"),),
+    place=Place("/a.wacz", 7, "a.warc", "http://a.org/x", "20170922010835", 200, "sniffer 1"),
+    forms=(Form("stored", A.sha1, A.md5, A.sha256, A.size, "application/gzip"),),
+)
+_FILE = {
+    "ident": "aaaaaaaaaaaaamztaaaaaaaaam",
+    "state": "active",
+    "revision": "00000000-0000-0000-3333-000000000003",
+    "sha1": A.sha1,
+    "size": 5,
+    "mimetype": "application/pdf",
+    "urls": [{"url": "http://a.org/é", "rel": "web"}],
+    "release_ids": ["aaaaaaaaaaaaamztaaaaaaaaai"],
+    "extra": {"pages": [1, 2.5, None]},
+}
+_TABLE = (
+    f'Inventory\nSHA-1;MD5;Size;MIME type;Path\n{A.sha1};{A.md5};1.234;text/plain;"a;\né"\n'
+    f"{B.sha1};;6;text/html;C:\\b\n"
+)
+_MATCH = {"ns": "pronom", "mime": "application/pdf", "basis": "byte match at 0, 4"}
+_TEXTS = {
+    "file-meta": meta_line(A) + meta_line(B),
+    "ingest": f'{{"hit": true, "file_meta": {meta_line(A).strip()}}}\n{{"hit": false}}\n',
+    "scan": scan_line(_CAPTURE).decode() * 2,
+    "rejects": '{"reject": {"outcome": "invalid", "reason": "why", "text": "x"}}\n',
+    "dump": f"{json.dumps(_FILE)}\n" * 2,
+    "csv": _TABLE,
+    "tsv": f"sha256\tsize\turl\n{A.sha256}\t1234\thttp://a.org/x\n{B.sha256}\t6\t/b\n",
+    "sha1sum": f"{A.sha1}  a.pdf\n\\{B.sha1} *b\\nc\nSHA1 (d) = {A.sha1}\n",
+    "bagit": f"{A.sha256}  data/a%0Ab%25\n{B.sha256}  data/b\n",
+    "hashdeep": f"%%%% HASHDEEP-1.0\n%%%% size,md5,sha256,filename\n#\n6,{B.md5},{B.sha256},a,b\n",
+    "siegfried-csv": "filename,filesize,modified,errors,md5,namespace,id,format,version,mime,"
+    "basis,warning\n" + f'a,1234,,,{A.md5},pronom,x,,,text/xml,"byte match at 0, 4",\n' * 2,
+    "siegfried-json": json.dumps(
+        {"siegfried": "1", "files": [{"filename": "a", "md5": A.md5, "matches": [_MATCH]}] * 2}
+    ),
+    "droid": '"URI","FILE_PATH","METHOD","SIZE","TYPE","HASH","PUID","MIME_TYPE","A","B"\n'
+    f'"file:/a","/a","Signature","1234","File","{A.md5}","x","text/xml","","","y","a/b","",""\n',
+    "files-xml": f'<?xml version="1.0" encoding="UTF-8"?>\n<files><file name="a &amp; b">'
+    f"<size>6</size>\n<sha1>{B.sha1}</sha1></file></files>",
+    "cdx": " CDX N b a m s k r M S V g\n"
+    + f"org,a)/ 20170922010835 http://a.org/ text/html 200 {base32(A.sha1)} - - 9 0 a.warc\n" * 2,
+    "cdxj": 'org,a)/ 20170922010835 {"url": "http://a.org/", "status": "200", '
+    f'"digest": "sha1:{base32(B.sha1)}", "length": "9"}}\n',
+}
+SEEDS = {name: text.encode() for name, text in _TEXTS.items()} | {
+    "utf-16": _TABLE.encode("utf-16"),
+    "gzip": gzip.compress(meta_line(A).encode(), mtime=0) * 2,
+    "bz2": bz2.compress(meta_line(A).encode()) * 2,
+    "xz": lzma.compress(meta_line(A).encode(), preset=0) * 2,
+}
+_COMPRESSED = ("gzip", "bz2", "xz")
+_TOKENS = [
+    *(bytes([byte]) for byte in b"\0\t\n\r \"#%&'(),-.:;<=>[\\]{}\x80\xff"),
+    *b"null true [] {} -1 1e999 1.2E+39 \\u0000 \\ud800 sha1: ../ <!DOCTYPE %%%% CDX".split(),
+    *(text.encode() for text in ("\ufeff", "\u2028", "²", "٣", "İ")),
+    b"9" * 5000,
+    b"[" * 3000,
+]
+_VALUE = re.compile(rb'"[^"]*"|[\w./-]+')
+_DIGESTS = {"sha1": 40, "md5": 32, "sha256": 64}
+
+
+def mutated(data, chance):
+    """The data with one to three faults."""
+    for _ in range(chance.randint(1, 3)):
+        start = chance.randrange(len(data) + 1)
+        end = start + chance.choice((0, 1, 1, 2, 8, 40))
+        match chance.randrange(6):
+            case 0:
+                middle = chance.randbytes(end - start)
+            case 1:
+                middle = b""
+            case 2:
+                middle, end = b"", len(data)
+            case 3:
+                middle, end = chance.choice(list(SEEDS.values()))[-chance.randrange(200) :], start
+            case 4 if value := _VALUE.search(data, start):
+                middle, (start, end) = chance.choice(_TOKENS), value.span()
+            case _:
+                middle = chance.choice(_TOKENS)
+        data = data[:start] + middle + data[end:]
+    return data
+
+
+def run_campaign(folder, count, seed=0):
+    """Checks `count` inputs, and counts how they ended. A failure shows the input."""
+    chance, path, endings = random.Random(seed), folder / "mutant", Counter()
+    for _ in range(count):
+        name = chance.choice(list(SEEDS))
+        data = mutated(SEEDS[name], chance)
+        format = chance.choice(FORMATS) if chance.random() < 0.1 else None
+        path.write_bytes(data)
+        try:
+            with _time_limit(seconds=10):
+                format_read, rows = read_rows(path, format=format)
+            spelled = meta_line(A).encode() + data if name in _COMPRESSED else data
+            for row in rows:
+                _check(row, spelled.replace(b"\0", b"").lower(), format_read)
+            endings.update(type(row.value).__name__ for row in rows)
+        except InputError:
+            endings["refused"] += 1
+        except Exception as error:
+            error.add_note(f"A mutant of {name}, read with format={format}: {data!r}")
+            raise
+    return endings
+
+
+def _check(row, spelled, format):
+    value = row.value
+    msgspec.msgpack.encode(value)
+    if format in ("file-meta", "dump"):
+        assert value == read_line(row.text), "the quick and the careful reader disagree"
+    if not isinstance(value, Unusable):
+        digests = {name: digest for name in _DIGESTS if (digest := getattr(value, name))}
+        for name, digest in digests.items():
+            assert re.fullmatch(f"[0-9a-f]{{{_DIGESTS[name]}}}", digest)
+            spellings = (digest, base32(digest).rstrip("=").lower()[:-1])
+            assert any(spelling.encode() in spelled for spelling in spellings)
+    if isinstance(value, Observation):
+        assert digests or value.revisit
+        assert 0 <= (value.size or 0) <= MAX_SIZE
+    if not isinstance(value, File):
+        _check_reject(row, format)
+
+
+def _check_reject(row, format):
+    usable = isinstance(row.value, Observation)
+    outcome = "skip-no-match" if usable else row.value.outcome
+    line = reject_line(
+        row.text, row.value if usable else None, outcome=outcome, reason="r", input="i", line=1
+    )
+    (again,) = JsonLinesParser().parse(Chunk(1, line))
+    # A line of JSON that strayed into another format is kept as JSON, and so may be read anew.
+    if format in ("file-meta", "dump") or not row.text.lstrip().startswith(b"{"):
+        assert again.value == row.value if usable else again.value.outcome == outcome
+
+
+@contextmanager
+def _time_limit(seconds):
+    def give_up(*_):
+        raise AssertionError("the reader hangs")
+
+    previous = signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(seconds)
+    try:
+        yield
+    finally:
+        signal.alarm(0)
+        signal.signal(signal.SIGALRM, previous)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        print(dict(run_campaign(Path(scratch), *map(int, sys.argv[1:]))))
