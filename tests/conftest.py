@@ -2,6 +2,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.command import Command
+from tests.support.needs import lacking
+from tests.support.postgres import Postgres, find_programs
 
 settings.register_profile(
     "seeded",
@@ -15,4 +17,28 @@ settings.load_profile("seeded")
 
 @pytest.fixture
 def filemend(tmp_path):
+    """The installed command, with the default catalog in the test's folder."""
     return Command(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not find_programs():
+        lacking("PostgreSQL's initdb and pg_ctl")
+    with Postgres("fsync=off", "max_connections=200") as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def location(request, tmp_path, monkeypatch):
+    """Where a catalog can be created, on each SQL back end in turn."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ".state"))
+    if request.param == "sqlite":
+        return str(tmp_path / "catalog.db")
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def on_each_back_end(tmp_path, location):
+    """As `filemend`, with its catalog at `location`."""
+    return Command(tmp_path, FILEMEND_CATALOG=location)

@@ -1,1 +1,45 @@
-"""A versioned catalog of archived files, completed and corrected in bulk."""
+"""A versioned catalog of archived files, completed and corrected in bulk.
+
+The names here are the whole public Python API. Every module of this package is private.
+"""
+
+from filemend._catalog.catalog import Catalog
+from filemend._model.errors import (
+    CatalogError,
+    ConflictError,
+    FilemendError,
+    InputError,
+    NotFoundError,
+    UsageError,
+)
+from filemend._model.file import File, Url
+from filemend._model.history import Change, Editgroup, Editor
+from filemend._model.job import Forecast, Job, JobOptions, Reject, Review
+from filemend._model.program import VERSION
+from filemend._model.progress import Notice, Progress
+from filemend._model.status import Status
+
+__version__ = VERSION
+
+__all__ = [
+    "Catalog",
+    "CatalogError",
+    "Change",
+    "ConflictError",
+    "Editgroup",
+    "Editor",
+    "File",
+    "FilemendError",
+    "Forecast",
+    "InputError",
+    "Job",
+    "JobOptions",
+    "NotFoundError",
+    "Notice",
+    "Progress",
+    "Reject",
+    "Review",
+    "Status",
+    "Url",
+    "UsageError",
+]

@@ -14,7 +14,23 @@ from filemend._model.program import NAME, VERSION
 
 # Each command is `NAME_command` in its module, which is imported only when the command is used.
 _MODULES = {
+    "init": "upkeep",
+    "load": "listings",
+    "status": "files",
+    "import": "listings",
     "scan": "scan",
+    "get": "files",
+    "history": "files",
+    "export": "listings",
+    "jobs": "jobs",
+    "show": "jobs",
+    "resume": "jobs",
+    "undo": "jobs",
+    "accept": "jobs",
+    "reject": "jobs",
+    "verify": "upkeep",
+    "copy": "upkeep",
+    "editor": "editors",
 }
 
 

@@ -3,6 +3,7 @@
 import re
 from base64 import b32decode, urlsafe_b64decode
 from typing import Literal
+from zlib import crc32
 
 Algorithm = Literal["md5", "sha1", "sha256"]
 
@@ -42,3 +43,12 @@ def parse_digest(text: str, algorithm: Algorithm | None = None) -> str | None:
         if labelled and len(value) == -(-size * 8 // 6) and _BASE64.fullmatch(value):
             return urlsafe_b64decode(value + "=" * (-len(value) % 4)).hex()
     return None
+
+
+def scatter(key: str) -> int:
+    """Where a digest or ident stands in the order of spools and look-ups: a 32-bit hash.
+
+    A job that walks its rows in this order walks the catalog in the order of its pages. The key's
+    own first digits would do for real digests, but not for those that people number by hand.
+    """
+    return crc32(key.encode())

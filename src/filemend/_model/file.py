@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from filemend._model.digests import EMPTY_SHA1
 
@@ -41,6 +41,20 @@ class File(Struct, frozen=True, gc=False):
     extra: Any = None
 
 
+def absent(ident: str) -> File:
+    """A file that holds nothing: one that is deleted, or what a new one is compared with."""
+    return File(ident, "deleted")
+
+
+def plain(file: File) -> File:
+    """The file without whatever a store has attached to it."""
+    return File(*(getattr(file, name) for name in File.__struct_fields__))
+
+
+def best_digest(file: File) -> str | None:
+    return file.sha1 or file.sha256 or file.md5
+
+
 def known_size(file: File) -> int | None:
     """The size, unless it is the 0 that old importers stored for "unknown"."""
     return file.size if file.size != 0 or file.sha1 == EMPTY_SHA1 else None
@@ -68,7 +82,7 @@ def differences(old: File, new: File) -> int:
         | (old.content_scope != new.content_scope) << 5
         | (old.urls != new.urls) << 6
         | (old.release_ids != new.release_ids) << 7
-        | bool(old.extra != new.extra) << 8
+        | (old.extra is not new.extra and _spelling(old.extra) != _spelling(new.extra)) << 8
         | (old.state != new.state) << 9
         | (old.redirect != new.redirect) << 10
     )
@@ -81,3 +95,8 @@ def field_names(bits: int) -> list[str]:
 
 def field_bit(name: str) -> int:
     return 1 << FIELDS.index(name)
+
+
+def _spelling(value: Any) -> bytes:
+    """Tells apart the JSON values that Python holds equal: 1, 1.0 and true."""
+    return json.encode(value, order="sorted")

@@ -8,3 +8,16 @@ UPDATE = "update"
 COMPLETE = "skip-existing-complete"
 INSERT = "insert"
 EXISTS = "exists"
+NOT_ACTIVE = "skip-not-active"
+URL_LIMIT = "skip-url-limit"
+KEPT = "kept"
+PARTLY_KEPT = "partly-kept"
+ALREADY_UNDONE = "skip-already-undone"
+
+# Outcomes that are named as they happen, and that make a job's exit status 3.
+NEEDS_A_LOOK = {INVALID, CONFLICT, KEPT, PARTLY_KEPT}
+
+
+def of_flaw(flaw: str) -> str:
+    """The outcome of a capture that `load` leaves out."""
+    return f"skip-{flaw}"

@@ -80,7 +80,7 @@ def yields_to(observed: str, other: str) -> bool:
         name == UNKNOWN
         or other_name.startswith(markers)
         or other_name.endswith(markers)
-        or (_is_textual(name) and _is_textual(other_name))
+        or (_is_textual(observed) and _is_textual(other))
     )
 
 
@@ -102,9 +102,11 @@ def _canonical(mimetype: str | None) -> str:
     return _ALIASES.get(name, name)
 
 
-def _is_textual(name: str) -> bool:
+def _is_textual(mimetype: str) -> bool:
+    name = _canonical(mimetype)
     return (
         name.startswith("text/")
+        or plain_type(mimetype) == "text/rtf"
         or name.endswith(("+xml", "+json"))
         or name in ("application/json", "application/x-ndjson", "application/xml")
     )

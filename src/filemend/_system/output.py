@@ -1,12 +1,12 @@
 """Files that appear whole or not at all."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from filemend._model.errors import FilemendError
+from filemend._model.errors import FilemendError, UsageError
 
 
 @contextmanager
@@ -28,6 +28,17 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
             publish(partial, target)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def check_output(name: str, precious: Sequence[str]) -> None:
+    """Refuses, before any work, a file that cannot be written or must not be."""
+    path = Path(name)
+    if path.is_dir() or not (path.exists() or os.access(path.parent, os.W_OK | os.X_OK)):
+        raise UsageError(f"Cannot write {path}: it must be a file in a folder that is writable.")
+    for other in precious:
+        with suppress(OSError):
+            if path.is_file() and path.samefile(other):
+                raise UsageError(f"Writing {path} would overwrite the catalog or an input.")
 
 
 def partial_path(path: Path) -> Path:

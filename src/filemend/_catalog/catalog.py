@@ -1,0 +1,211 @@
+"""The `Catalog`. Methods import what they need, so that a look-up starts without the job engine."""
+
+import os
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, Self
+
+from msgspec.structs import replace
+
+from filemend._catalog.keys import files_for, target_for
+from filemend._model.errors import UsageError
+from filemend._model.file import FIELDS, File, plain
+from filemend._model.history import Change, Editor
+from filemend._model.idents import new_ident, parse_ident
+from filemend._model.job import Job, JobOptions, Reject, Review
+from filemend._model.progress import Watcher, unwatched
+from filemend._model.status import Status
+from filemend._store.opening import copy_store, local, open_store
+
+if TYPE_CHECKING:
+    from filemend._jobs.task import Task
+
+StrPath = str | os.PathLike[str]
+
+_DEFAULTS = JobOptions()
+_MOST_FAULTS = 100
+
+
+class Catalog:
+    """One connection to a catalog. Use it from one thread at a time, and close it.
+
+    `location` is a SQLite path, a `postgresql://` URL or the URL of a Fatcat API. `watch` is called
+    with each `Progress` and `Notice` of long work. Failures raise a `FilemendError`.
+
+    `where` takes conditions as the command line's `--where` does; all must hold.
+    """
+
+    def __init__(
+        self, location: StrPath, *, create: bool = False, watch: Watcher = unwatched
+    ) -> None:
+        self._store = open_store(os.fspath(location), create=create)
+        self._watch = watch
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._store.close()
+
+    # Files
+
+    def status(self, *, where: Sequence[str] = ()) -> Status:
+        store = local(self._store, "`status`")
+        if not where:
+            return store.status()
+        from filemend._catalog.exporting import status_of_selection
+        from filemend._listings.conditions import parse_selection
+
+        return status_of_selection(store, parse_selection(where), self._watch)
+
+    def get(self, key: str) -> File:
+        """The file with an ident, in any state, or the first active one with a digest."""
+        return self.find(key)[0]
+
+    def find(self, key: str) -> list[File]:
+        """As `get`, but every file that shares the digest."""
+        return list(map(plain, files_for(self._store, key)))
+
+    def history(self, key: str) -> list[Change]:
+        """The accepted edits of the file that `get` gives, newest first."""
+        ident = self.get(key).ident
+        return list(map(_plain_change, self._store.history.of_files([ident]).get(ident, [])))
+
+    def export(
+        self, output: StrPath | BinaryIO, *, format: str = "dump", where: Sequence[str] = ()
+    ) -> int:
+        """Writes the active files, and says how many. A path is compressed by its suffix."""
+        from filemend._catalog.exporting import export
+        from filemend._listings.compression import compressed_writer
+        from filemend._listings.conditions import parse_selection
+        from filemend._listings.writing import writer_for
+        from filemend._system.output import check_output, whole_file
+
+        store = local(self._store, "`export`")
+        selection, writer = parse_selection(where), writer_for(format)
+        if not isinstance(output, str | os.PathLike):
+            return export(store, selection, writer, output, self._watch)
+        name = os.fspath(output)
+        check_output(name, [store.location])
+        with whole_file(Path(name)) as file, compressed_writer(file, name) as stream:
+            return export(store, selection, writer, stream, self._watch)
+
+    # Jobs
+
+    def load(
+        self,
+        *inputs: StrPath,
+        format: str | None = None,
+        columns: Mapping[str, str] | None = None,
+        all_captures: bool = False,
+        options: JobOptions = _DEFAULTS,
+    ) -> Job:
+        """Creates files from dumps or other listings. `columns` names the column of a field."""
+        from filemend._jobs.loading import Load
+        from filemend._jobs.staging import stored_paths
+
+        mapped = dict(columns) if columns else None
+        return self._run(Load(stored_paths(inputs), format, mapped, all_captures), options)
+
+    def import_(
+        self,
+        *inputs: StrPath,
+        format: str | None = None,
+        columns: Mapping[str, str] | None = None,
+        keep_mimetype: bool = False,
+        keep_urls: bool = False,
+        options: JobOptions = _DEFAULTS,
+    ) -> Job:
+        """Applies observations to the files that the catalog has."""
+        from filemend._jobs.importing import Import
+        from filemend._jobs.staging import stored_paths
+        from filemend._rules.values import Policy
+
+        mapped, policy = dict(columns) if columns else None, Policy(keep_mimetype, keep_urls)
+        return self._run(Import(stored_paths(inputs), format, mapped, policy), options)
+
+    def undo(self, target: int | str, *, options: JobOptions = _DEFAULTS) -> Job:
+        """Reverses a job or an editgroup, but for what later edits have touched."""
+        from filemend._jobs.undoing import Undo
+
+        return self._run(Undo(target_for(target)), options)
+
+    def resume(self, job: int) -> Job:
+        from filemend._jobs.engine import resume_job
+
+        return resume_job(self._store, job, self._watch)
+
+    def accept(self, job: int) -> Review:
+        from filemend._jobs.review import accept_job
+
+        return accept_job(self._store, job, self._watch)
+
+    def reject(self, job: int) -> Review:
+        from filemend._jobs.review import reject_job
+
+        return reject_job(self._store, job)
+
+    def jobs(self) -> list[Job]:
+        """Every job, newest first."""
+        return self._store.jobs.page()
+
+    def job(self, job: int) -> Job:
+        return self._store.jobs.get(job)
+
+    def changes(
+        self, job: int, *, field: str | None = None, after: str | None = None, limit: int = 100
+    ) -> list[Change]:
+        """A page of a job's edits, or of those that change a field. `after` is an edit's id."""
+        if field not in (None, *FIELDS):
+            raise UsageError(f"No field is named {field!r}. Use one of {', '.join(FIELDS)}.")
+        self.job(job)
+        changes = self._store.history.of_job(job, field=field, after=after, limit=limit)
+        return list(map(_plain_change, changes))
+
+    def rejects(self, job: int) -> list[Reject]:
+        """The job's first thousand rejects of each outcome."""
+        self.job(job)
+        return list(self._store.jobs.rejects(job).values())
+
+    # Upkeep
+
+    def verify(self) -> list[str]:
+        """What is wrong with the catalog, up to a hundred faults. Empty if it is sound."""
+        from filemend._store.sql.verifying import faults
+
+        found = faults(local(self._store, "`verify`"), self._watch)
+        try:
+            return list(islice(found, _MOST_FAULTS))
+        finally:
+            found.close()
+
+    def copy(self, destination: StrPath) -> None:
+        """Makes a whole copy, with all history, at a new path or in an empty database."""
+        copy_store(local(self._store, "`copy`"), os.fspath(destination), self._watch)
+
+    # Editors
+
+    def editors(self) -> list[Editor]:
+        return local(self._store, "`editor`").editors.all()
+
+    def add_editor(
+        self, name: str, *, bot: bool = False, admin: bool = False, ident: str | None = None
+    ) -> Editor:
+        """`ident` keeps the one that the editor has in another catalog."""
+        own = new_ident() if ident is None else parse_ident(ident)
+        if own is None:
+            raise UsageError(f"{ident!r} is not an ident: that is 26 letters and digits of base32.")
+        return local(self._store, "`editor`").editors.add(Editor(own, name, admin, bot))
+
+    def _run(self, task: "Task", options: JobOptions) -> Job:
+        from filemend._jobs.engine import run_job
+
+        return run_job(self._store, task, options, self._watch)
+
+
+def _plain_change(change: Change) -> Change:
+    return replace(change, before=change.before and plain(change.before), after=plain(change.after))

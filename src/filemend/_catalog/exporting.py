@@ -1,0 +1,75 @@
+"""Walks the files that a selection matches, as they are at one moment."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from typing import BinaryIO
+
+from msgspec.structs import replace
+
+from filemend._jobs.crew import Crew
+from filemend._listings.writing import Writer
+from filemend._model.file import File, gaps
+from filemend._model.progress import Notice, Progress, Watcher
+from filemend._model.selection import Selection
+from filemend._model.status import Status, status_of
+from filemend._model.wording import counted
+from filemend._store.opening import local
+from filemend._store.protocol import Store
+from filemend._store.sql.store import SqlStore
+
+_FILES_AT_A_TIME = 10_000
+
+
+def export(
+    store: SqlStore, selection: Selection, writer: Writer, output: BinaryIO, watch: Watcher
+) -> int:
+    """Workers need not share the moment: they read revisions, which never change."""
+    written = left_out = 0
+    output.write(writer.header())
+    with closing(Crew(store)) as crew, store.db.reading():
+        write = partial(_lines, writer, replace(selection, keys=None))
+        for _, (lines, count, unfit) in crew.map(write, _versions(store, selection, watch)):
+            output.write(lines)
+            written, left_out = written + count - unfit, left_out + unfit
+    if left_out:
+        watch(Notice(f"Left out {counted(left_out, 'file')} without what this format needs."))
+    return written
+
+
+def status_of_selection(store: SqlStore, selection: Selection, watch: Watcher) -> Status:
+    tally: Counter[tuple[int, str | None]] = Counter()
+    with closing(Crew(store)) as crew, store.db.reading():
+        count = partial(_tally, replace(selection, keys=None))
+        for _, some in crew.map(count, _versions(store, selection, watch)):
+            tally.update(some)
+        whole = store.status()
+    tallies = ((*key, files) for key, files in tally.items())
+    return status_of(tallies, whole.editgroups, whole.changelog, whole.bytes)
+
+
+def _versions(store: SqlStore, selection: Selection, watch: Watcher) -> Iterator[list[int]]:
+    last = store.files.last_position()
+    for position, _, versions in store.files.scan(selection, size=_FILES_AT_A_TIME):
+        watch(Progress("reading files", position, last))
+        if versions:
+            yield versions
+
+
+def _files(selection: Selection, store: Store, versions: list[int]) -> list[File]:
+    return selection.among(local(store, "a walk over all files").files.as_of(versions))
+
+
+def _lines(
+    writer: Writer, selection: Selection, store: Store, versions: list[int]
+) -> tuple[bytes, int, int]:
+    files = _files(selection, store, versions)
+    lines, unfit = writer.lines(files)
+    return lines, len(files), unfit
+
+
+def _tally(
+    selection: Selection, store: Store, versions: list[int]
+) -> Counter[tuple[int, str | None]]:
+    return Counter((gaps(file), file.mimetype) for file in _files(selection, store, versions))

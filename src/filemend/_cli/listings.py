@@ -1,0 +1,167 @@
+"""The commands that read and write listings: `load`, `import` and `export`."""
+
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from filemend._catalog.catalog import Catalog
+from filemend._cli.options import (
+    catalog_location,
+    catalog_option,
+    job_options,
+    opened_catalog,
+    policy_options,
+    stacked,
+    where_option,
+)
+from filemend._cli.progress import watching
+from filemend._cli.reports import report
+from filemend._listings.formats import EXPORT_FORMATS, FORMATS
+from filemend._model.errors import InputError
+from filemend._model.file import CONTENT_FIELDS
+from filemend._model.job import JobOptions
+
+
+def _parse_map(
+    ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, str]:
+    columns = {}
+    for pair in pairs:
+        field, _, column = pair.partition("=")
+        if not column:
+            raise click.BadParameter(f"{pair!r} is not FIELD=COLUMN, as in sha1=Checksum.")
+        columns[field.strip()] = column
+    return columns
+
+
+_listing_options = stacked(
+    click.argument("inputs", nargs=-1, required=True, type=click.Path(), metavar="FILE..."),
+    click.option(
+        "--format",
+        type=click.Choice(FORMATS),
+        metavar="NAME",
+        help=f"The format, if the content does not tell it: {', '.join(FORMATS)}.",
+    ),
+    click.option(
+        "--map",
+        "columns",
+        multiple=True,
+        callback=_parse_map,
+        metavar="FIELD=COLUMN",
+        help="The column that holds a field. May be repeated.",
+    ),
+)
+
+
+@click.command("load")
+@_listing_options
+@click.option(
+    "--all-captures",
+    is_flag=True,
+    help="Take damaged, truncated, unsuccessful and empty captures too.",
+)
+@job_options
+def load_command(
+    inputs: tuple[str, ...],
+    format: str | None,
+    columns: dict[str, str],
+    all_captures: bool,
+    options: JobOptions,
+    as_json: bool,
+) -> int:
+    """Create files from a Fatcat dump or another listing.
+
+    A dump's files are taken exactly as they are, and known idents are skipped. Any other listing
+    gives one file for each digest, and a known file gains only new URLs. FILE may be compressed,
+    or - for standard input. The catalog is created if there is none.
+
+    \b
+    Example:
+      filemend load file_export.json.gz
+      filemend scan papers/ | filemend load -
+    """
+    for name in inputs:
+        if name != "-" and not Path(name).exists():
+            raise InputError(f"Cannot read {name}: there is no such file.")
+    with ExitStack() as stack:
+        location = catalog_location()
+        if options.dry_run and "://" not in location and not Path(location).exists():
+            location = stack.enter_context(TemporaryDirectory()) + "/empty.db"
+        create = not options.dry_run or location != catalog_location()
+        watch = stack.enter_context(watching())
+        catalog = stack.enter_context(Catalog(location, create=create, watch=watch))
+        job = catalog.load(
+            *inputs, format=format, columns=columns, all_captures=all_captures, options=options
+        )
+    return report(job, as_json)
+
+
+@click.command("import")
+@_listing_options
+@policy_options
+@job_options
+def import_command(
+    inputs: tuple[str, ...],
+    format: str | None,
+    columns: dict[str, str],
+    keep_mimetype: bool,
+    keep_urls: bool,
+    options: JobOptions,
+    as_json: bool,
+) -> int:
+    """Complete and correct files from observations of their bytes.
+
+    Missing values are filled and wrong types replaced. Sizes and digests are never overwritten, and
+    no file is created. FILE may be compressed, or - for standard input.
+
+    \b
+    Example:
+      filemend import rows.json.gz --dry-run --limit 10000
+      filemend import rows.json.gz --rejects rejects.jsonl
+    """
+    with opened_catalog() as catalog:
+        job = catalog.import_(
+            *inputs,
+            format=format,
+            columns=columns,
+            keep_mimetype=keep_mimetype,
+            keep_urls=keep_urls,
+            options=options,
+        )
+    return report(job, as_json)
+
+
+@click.command("export")
+@click.option(
+    "--format", type=click.Choice(EXPORT_FORMATS), default="dump", help="Default: a Fatcat dump."
+)
+@click.option(
+    "--missing",
+    type=click.Choice(CONTENT_FIELDS),
+    multiple=True,
+    metavar="FIELD",
+    help="Only files that lack this field. May be repeated.",
+)
+@where_option
+@click.option(
+    "-o", "--output", type=click.Path(), default="-", help="A file, compressed by its suffix."
+)
+@catalog_option
+def export_command(
+    format: str, missing: tuple[str, ...], where: tuple[str, ...], output: str
+) -> None:
+    """Print the active files, as they are at one moment.
+
+    \b
+    Example:
+      filemend export -o file_export.json.gz
+      filemend export --missing sha256 --format csv
+    """
+    conditions = [*where, *(f"missing:{field}" for field in missing)]
+    with opened_catalog() as catalog:
+        catalog.export(
+            sys.stdout.buffer if output == "-" else output, format=format, where=conditions
+        )

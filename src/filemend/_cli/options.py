@@ -1,0 +1,104 @@
+"""Options that many commands share."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any
+
+import click
+
+from filemend._catalog.catalog import Catalog
+from filemend._cli.progress import watching
+from filemend._model.job import JobOptions
+
+Command = Callable[..., Any]
+
+DEFAULT_CATALOG = "catalog.db"
+
+
+def stacked(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """One decorator of several, whose options appear in the order given."""
+
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def _remember_catalog(ctx: click.Context, parameter: click.Parameter, value: str | None) -> None:
+    if value is not None:
+        ctx.find_root().obj = value
+
+
+catalog_option = click.option(
+    "--catalog",
+    metavar="PATH|URL",
+    expose_value=False,
+    callback=_remember_catalog,
+    help=f"The catalog. Default: $FILEMEND_CATALOG, else {DEFAULT_CATALOG}.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
+where_option = click.option(
+    "--where",
+    multiple=True,
+    metavar="CONDITION",
+    help="Only files that meet it: FIELD=VALUE, missing:FIELD, size=MIN..MAX, url~TEXT or "
+    "keys:FILE. May be repeated.",
+)
+policy_options = stacked(
+    click.option("--keep-mimetype", is_flag=True, help="Never replace a stored type."),
+    click.option("--keep-urls", is_flag=True, help="Leave the URLs of changed files as they are."),
+)
+
+
+def catalog_location() -> str:
+    named: str | None = click.get_current_context().find_root().obj
+    return named if named is not None else os.environ.get("FILEMEND_CATALOG") or DEFAULT_CATALOG
+
+
+@contextmanager
+def opened_catalog(*, create: bool = False) -> Iterator[Catalog]:
+    """The catalog that the command line names, reporting to standard error."""
+    with watching() as watch, Catalog(catalog_location(), create=create, watch=watch) as catalog:
+        yield catalog
+
+
+def job_options(command: Command) -> Command:
+    """Gives a command `options`, a JobOptions, and `as_json`; and lets it name a catalog."""
+
+    @stacked(
+        click.option("--description", metavar="TEXT", help="What the job's editgroups say."),
+        click.option(
+            "--editor",
+            metavar="NAME",
+            envvar="FILEMEND_EDITOR",
+            help="Who edits. Default: $FILEMEND_EDITOR, the token's editor, or the system user.",
+        ),
+        click.option("--dry-run", is_flag=True, help="Change nothing, and forecast the real run."),
+        click.option(
+            "--limit",
+            type=int,
+            metavar="N",
+            help="Only the first N rows, or the next N files not yet tried.",
+        ),
+        click.option("--submit", is_flag=True, help="Leave the edits for review."),
+        click.option(
+            "--batch-size", default=100, metavar="N", help="Edits per editgroup. Default: 100."
+        ),
+        click.option("--rate", type=float, metavar="N", help="At most N rows a second."),
+        click.option(
+            "--rejects", type=click.Path(), help="Write the rows not applied to this file."
+        ),
+        click.option("--work-dir", type=click.Path(), help="Keep the job's spool in this folder."),
+        json_option,
+        catalog_option,
+    )
+    @wraps(command)
+    def with_options(**arguments: Any) -> Any:
+        chosen = {name: arguments.pop(name) for name in JobOptions.__struct_fields__}
+        return command(options=JobOptions(**chosen), **arguments)
+
+    return with_options

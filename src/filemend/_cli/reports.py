@@ -1,0 +1,86 @@
+"""A job's report, and the exit status that follows from it."""
+
+from typing import Any
+
+from msgspec.structs import asdict
+
+from filemend._cli import statuses
+from filemend._cli.showing import diff_json, echo, echo_diff, echo_json, echo_table
+from filemend._model.job import Forecast, Job
+from filemend._model.outcomes import NEEDS_A_LOOK
+from filemend._model.wording import byte_size, counted, duration
+
+
+def report(job: Job, as_json: bool) -> int:
+    """Prints what a job has done, and gives the exit status."""
+    if as_json:
+        echo_json(job_json(job))
+    else:
+        echo_job(job)
+    return statuses.NEEDS_A_LOOK if NEEDS_A_LOOK & job.counts.keys() else statuses.DONE
+
+
+def job_json(job: Job) -> dict[str, Any]:
+    fields = asdict(job)
+    if job.forecast:
+        examples = [one | {"diff": diff_json(one["diff"])} for one in job.forecast.examples]
+        fields["forecast"] = asdict(job.forecast) | {"examples": examples}
+    return {"job": fields.pop("id"), **fields}
+
+
+def echo_job(job: Job) -> None:
+    seconds = duration(job.timings.get("total", 0))
+    if job.forecast:
+        echo(f"Dry run of {job.kind}, in {seconds}. Nothing was changed.")
+    else:
+        echo(f"Job {job.id} ({job.kind}, by {job.editor}): {job.state}, after {seconds}.")
+    echo_table(sorted(job.counts.items(), key=lambda item: -item[1]), indent="  ")
+    if job.changes:
+        fields = ", ".join(f"{name} {files:,}" for name, files in job.changes.items())
+        echo(f"{counted(job.edits, 'edit')} in {counted(job.editgroups, 'editgroup')}: {fields}.")
+    corrections = [
+        (files, f"{old} -> {new}")
+        for old, by_new in job.corrections.items()
+        for new, files in by_new.items()
+    ]
+    if corrections:
+        echo("Types replaced:")
+        echo_table(sorted(corrections, reverse=True)[:10], indent="  ")
+    if job.forecast:
+        _echo_forecast(job, job.forecast)
+    else:
+        _echo_aftermath(job)
+
+
+def _echo_aftermath(job: Job) -> None:
+    if job.edits and job.bytes_before is not None and job.bytes_after is not None:
+        before, after = byte_size(job.bytes_before), byte_size(job.bytes_after)
+        echo(f"The catalog went from {before} to {after}.")
+    if job.state == "done" and job.files is not None:
+        echo(f"{job.incomplete:,} of {counted(job.files, 'file')} still lack a value.")
+    if job.error:
+        echo(f"It stopped with: {job.error}")
+    if job.state == "submitted":
+        echo(
+            f"Review it with `filemend show {job.id}`, then `accept {job.id}` or `reject {job.id}`."
+        )
+    if job.undone_by is not None:
+        echo(f"Job {job.undone_by} undoes it.")
+
+
+def _echo_forecast(job: Job, forecast: Forecast) -> None:
+    if forecast.examples:
+        echo("Some of the edits:")
+    for example in forecast.examples:
+        echo(f"  file {example['ident']}")
+        echo_diff(example["diff"], example["evidence"])
+    sample = job.counts["total"]
+    basis = f", from a sample of {sample:,}" if sample < forecast.rows else ""
+    echo(
+        f"Forecast for all {counted(forecast.rows, 'row')}{basis}: "
+        f"{counted(forecast.edits, 'edit')}, about {duration(forecast.seconds)}, "
+        f"and {byte_size(forecast.growth_bytes)} more on disk."
+    )
+    if forecast.free_bytes is not None:
+        verdict = "That will not fit: the" if forecast.growth_bytes > forecast.free_bytes else "The"
+        echo(f"{verdict} catalog's disk has {byte_size(forecast.free_bytes)} free.")

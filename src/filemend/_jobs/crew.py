@@ -1,0 +1,53 @@
+"""Spreads work that reads the store over the machine's cores."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
+from itertools import chain, islice
+from typing import TypeVar
+
+from filemend._store.opening import open_store
+from filemend._store.protocol import Store
+from filemend._system.workers import Workers, core_count, map_in_order
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# One process commits, and cannot keep up with more planners than this.
+MOST_WORKERS = 4
+# Starting workers costs about as much as this many items.
+_FEW_ITEMS = 2
+
+
+class Crew:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.size = min(core_count(), MOST_WORKERS) if store.costs.plans_in_workers else 1
+        self._workers: Workers | None = None
+
+    def map(
+        self, function: Callable[[Store, T], R], items: Iterable[T], *, alone: bool = False
+    ) -> Iterator[tuple[T, R]]:
+        """Each item with its result, in order. Workers have connections of their own."""
+        items = iter(items)
+        if not alone and self.size > 1:
+            first = list(islice(items, _FEW_ITEMS + 1))
+            items = chain(first, items)
+            if len(first) > _FEW_ITEMS:
+                self._workers = self._workers or Workers(self.size)
+                call = partial(_in_worker, function, self._store.location)
+                return map_in_order(self._workers, call, items, ahead=self.size + 1)
+        return ((item, function(self._store, item)) for item in items)
+
+    def close(self) -> None:
+        if self._workers:
+            self._workers.shutdown()
+            self._workers = None
+
+
+def _in_worker(function: Callable[[Store, T], R], location: str, item: T) -> R:
+    return function(_own_store(location), item)
+
+
+@cache
+def _own_store(location: str) -> Store:
+    return open_store(location)

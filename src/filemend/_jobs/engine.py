@@ -1,0 +1,247 @@
+"""Runs a job: stage, then plan and commit window after window, then finish.
+
+Every step ends in a checkpoint that commits with the step's edits, and every step can be taken
+again. So a job that is stopped at any moment goes on as if it had not been.
+"""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from filemend._jobs import folders
+from filemend._jobs.forecast import dry_run, require_room
+from filemend._jobs.planning import Planned, WindowPlanner, plan_windows, with_window
+from filemend._jobs.recipes import read_recipe, write_recipe
+from filemend._jobs.rejects import Rejects, to_keep
+from filemend._jobs.review import accept_job
+from filemend._jobs.task import Run, Task, Window
+from filemend._model.errors import ConflictError, FilemendError, InputError, UsageError
+from filemend._model.history import now
+from filemend._model.job import Checkpoint, Job, JobOptions
+from filemend._model.program import NAME, VERSION
+from filemend._model.progress import Notice, Progress, Watcher
+from filemend._model.wording import printable
+from filemend._store.protocol import Authorship, Commit, StaleError, Store
+from filemend._system.output import check_output
+
+# A back end that cannot keep other writers out may lose the race for a file this many times.
+_REPLANS = 8
+
+
+def run_job(store: Store, task: Task, options: JobOptions, watch: Watcher) -> Job:
+    options = _with_absolute_paths(options)
+    if options.rejects:
+        check_output(options.rejects, [store.location, *task.input_paths()])
+    task.check(store)
+    folder = folders.name_folder(store, options)
+    recipe = write_recipe(task, options, folder)
+    editor = store.editor_for(options.editor, submit=options.submit, dry_run=options.dry_run)
+    job = Job(
+        kind=task.kind,
+        state="running",
+        editor=editor.name,
+        description=options.description or task.description(),
+        created=now(),
+        updated=now(),
+        undoes=task.undoes(),
+        counts={"total": 0},
+        bytes_before=store.size(),
+    )
+    if options.dry_run:
+        return dry_run(store, task, options, job, watch)
+    job = store.jobs.create(job, recipe, final_undo=options.limit is None)
+    assert job.id is not None
+    try:
+        return _Runner(Run(store, options, job.id, folder, watch), task, job, Checkpoint()).run()
+    finally:
+        store.jobs.release(job.id)
+
+
+def resume_job(store: Store, job_id: int, watch: Watcher) -> Job:
+    """Finishes a job. One that has ended is given back as it is."""
+    store.jobs.get(job_id)
+    store.jobs.claim(job_id)
+    try:
+        checkpoint = store.jobs.checkpoint(job_id)
+        job = store.jobs.get(job_id)
+        if job.state not in ("running", "accepting", "interrupted", "failed"):
+            watch(Notice(f"Job {job_id} is {job.state}. There is nothing to resume."))
+            return job
+        if job.undone_by is not None:
+            raise ConflictError(f"Job {job_id} is being undone by job {job.undone_by}.")
+        if checkpoint.phase != "review":
+            task, options, folder = read_recipe(store.jobs.recipe(job_id))
+            run = Run(store, options, job_id, folder, watch)
+            run.is_resumed = True
+            return _Runner(run, task, job, checkpoint).run()
+    finally:
+        store.jobs.release(job_id)
+    accept_job(store, job_id, watch)
+    return store.jobs.get(job_id)
+
+
+class _Runner:
+    def __init__(self, run: Run, task: Task, job: Job, checkpoint: Checkpoint) -> None:
+        assert job.id is not None
+        self._id = job.id
+        self._run = run
+        self._store = run.store
+        self._task = task
+        self._job = replace(job, state="running", error=None)
+        self._checkpoint = checkpoint
+        self._rejects = Rejects(run)
+        self._clock = time.monotonic()
+        run.staged = checkpoint.staged
+        run.save_staged = lambda: self._save(staged=run.staged)
+
+    def run(self) -> Job:
+        phases = {"stage": self._stage, "apply": self._apply, "finish": self._finish}
+        try:
+            if self._run.is_resumed:
+                self._store.jobs.save(self._job)
+            while self._checkpoint.phase in phases:
+                phases[self._checkpoint.phase]()
+            self._run.crew.close()
+            return self._end()
+        except BaseException as error:
+            self._run.crew.close()
+            with suppress(FilemendError):
+                self._stop(error)
+            raise
+
+    def _stage(self) -> None:
+        if self._run.is_resumed and not self._task.can_stage_again():
+            raise InputError(
+                f"Job {self._id} was stopped before it had read all of its pipe, and had changed "
+                "nothing. Run its command again."
+            )
+        folders.make_folder(self._run.folder)
+        extent = self._task.stage(self._run)
+        self._job = replace(self._job, total=extent.total)
+        self._save(phase="apply", staged=self._run.staged)
+
+    def _apply(self) -> None:
+        run, options = self._run, self._run.options
+        authorship = Authorship(
+            self._store.editor_for(self._job.editor, submit=options.submit, dry_run=False),
+            self._job.description,
+            {"agent": NAME, "version": VERSION, "job": self._id},
+            self._id,
+            options.submit,
+        )
+        planner = WindowPlanner.of(run, self._task)
+        started, rows = time.monotonic(), 0
+        run.watch(Progress("applying", self._job.done, self._job.total))
+        for window, planned in plan_windows(run, self._task, planner, self._checkpoint.position):
+            if not rows:
+                require_room(self._store, self._job, window, planned)
+            rows += max(planned.rows, 1)
+            if options.rate:
+                time.sleep(max(started + rows / options.rate - time.monotonic(), 0))
+            committed = self._commit_or_replan(window, planned, planner, authorship)
+            self._rejects.name(committed.rejects)
+            run.watch(Progress("applying", self._job.done, self._job.total))
+        self._save(phase="finish")
+
+    def _commit_or_replan(
+        self, window: Window, planned: Planned, planner: WindowPlanner, authorship: Authorship
+    ) -> Planned:
+        with suppress(StaleError):
+            self._job, self._checkpoint = self._commit(window, planned, authorship)
+            return planned
+        for _ in range(_REPLANS):
+            with suppress(StaleError):
+                with self._store.edits.exclusive():
+                    planned = planner(self._store, window)
+                    committed = self._commit(window, planned, authorship)
+                self._job, self._checkpoint = committed
+                return planned
+        raise ConflictError("Others keep changing the files of this job as it plans their edits.")
+
+    def _commit(
+        self, window: Window, planned: Planned, authorship: Authorship
+    ) -> tuple[Job, Checkpoint]:
+        self._charge_time()
+        job = with_window(self._job, window, planned)
+        checkpoint = self._next(
+            position=window.position,
+            rejects_bytes=self._rejects.file(planned.rejects, self._checkpoint.rejects_bytes),
+        )
+        kept = to_keep(planned.rejects, self._job.counts)
+        self._store.edits.commit(
+            Commit(planned.batch, authorship, job, checkpoint, kept, planned.attempts)
+        )
+        return job, checkpoint
+
+    def _finish(self) -> None:
+        self._run.crew.close()
+        self._run.watch(Progress("indexing", 0))
+        self._store.edits.settle()
+        self._rejects.publish(self._checkpoint.rejects_bytes)
+        self._task.finish(self._run)
+        self._save(phase="clean")
+
+    def _end(self) -> Job:
+        folders.remove_folder(self._store, self._run.folder)
+        self._charge_time()
+        files, incomplete = self._store.completeness() or (None, None)
+        waits = self._run.options.submit and self._job.editgroups
+        self._store.jobs.save(
+            replace(
+                self._job,
+                state="submitted" if waits else "done",
+                done=self._job.total or self._job.done,
+                bytes_after=self._store.size(),
+                files=files,
+                incomplete=incomplete,
+            )
+        )
+        return self._store.jobs.get(self._id)
+
+    def _stop(self, error: BaseException) -> None:
+        """Leaves a job that can be resumed, or no trace of one that cannot and has done nothing."""
+        is_staging = self._checkpoint.phase == "stage" and self._checkpoint.staged is None
+        if is_staging:
+            folders.remove_folder(self._store, self._run.folder)
+        is_refused = isinstance(error, InputError | UsageError) and not self._run.is_resumed
+        if is_staging and (is_refused or not self._task.can_stage_again()):
+            self._store.jobs.forget(self._id)
+            if not isinstance(error, FilemendError):
+                self._run.watch(Notice("Stopped while reading the input. Nothing was changed."))
+            return
+        self._run.watch(
+            Notice(f"Job {self._id} has stopped. `filemend resume {self._id}` will finish it.")
+        )
+        # What is stored is the truth: a commit may have landed just before the interruption.
+        job = self._store.jobs.get(self._id)
+        if job.state == "running" and isinstance(error, KeyboardInterrupt):
+            self._store.jobs.save(replace(job, state="interrupted"))
+        elif job.state == "running":
+            self._store.jobs.save(replace(job, state="failed", error=printable(str(error))))
+
+    def _save(self, **changes: Any) -> None:
+        self._charge_time()
+        checkpoint = self._next(**changes)
+        self._store.jobs.save(self._job, checkpoint)
+        self._checkpoint = checkpoint
+
+    def _next(self, **changes: Any) -> Checkpoint:
+        return replace(self._checkpoint, step=self._checkpoint.step + 1, **changes)
+
+    def _charge_time(self) -> None:
+        seconds, self._clock = time.monotonic() - self._clock, time.monotonic()
+        timings = {"stage": 0.0, "apply": 0.0, "total": 0.0} | self._job.timings
+        for name in "stage" if self._checkpoint.phase == "stage" else "apply", "total":
+            timings[name] = round(timings[name] + seconds, 4)
+        self._job = replace(self._job, timings=timings)
+
+
+def _with_absolute_paths(options: JobOptions) -> JobOptions:
+    """`resume` may run in another folder."""
+    paths = {"rejects": options.rejects, "work_dir": options.work_dir}
+    return replace(
+        options, **{name: str(Path(path).absolute()) for name, path in paths.items() if path}
+    )

@@ -1,0 +1,57 @@
+"""The folders in which jobs keep their spools."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filemend._model.job import JobOptions
+from filemend._store.protocol import Store
+from filemend._system.locks import FileLock
+from filemend._system.output import explained
+
+_DRY_RUN = "filemend-dry-run-"
+
+
+def name_folder(store: Store, options: JobOptions) -> Path:
+    """Where a new job will work. It is made once the job is stored, so a crash strands nothing."""
+    return Path(options.work_dir or store.work_dir) / f"filemend-job-{os.urandom(6).hex()}"
+
+
+def make_folder(folder: Path) -> None:
+    with explained(f"make the folder {folder} (--work-dir chooses another place)"):
+        while not folder.is_dir():
+            # Another job that ends may remove the empty parent in between.
+            with suppress(FileNotFoundError):
+                folder.parent.mkdir(parents=True, exist_ok=True)
+                folder.mkdir(mode=0o700)
+
+
+def remove_folder(store: Store, folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.parent == store.work_dir:
+        with suppress(OSError):
+            folder.parent.rmdir()
+
+
+@contextmanager
+def dry_run_folder(store: Store, options: JobOptions) -> Iterator[Path]:
+    """A folder that no job list knows of. So each dry run clears those of any that were killed."""
+    parent = Path(options.work_dir or store.work_dir)
+    if not options.work_dir and not os.access(parent.parent, os.W_OK):
+        parent = Path(tempfile.gettempdir())
+    for lock_path in parent.glob(f"{_DRY_RUN}*/lock"):
+        with suppress(OSError):
+            if not FileLock(lock_path).is_held():
+                shutil.rmtree(lock_path.parent)
+    folder = parent / f"{_DRY_RUN}{os.urandom(6).hex()}"
+    make_folder(folder)
+    lock = FileLock(folder / "lock")
+    try:
+        lock.acquire()
+        yield folder
+    finally:
+        lock.release()
+        remove_folder(store, folder)

@@ -1,0 +1,73 @@
+"""What a job does with its rejects: names some, keeps more in the catalog, and files them all."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from zlib import crc32
+
+from filemend._jobs.task import KEPT_REJECTS, Run
+from filemend._model.job import Reject
+from filemend._model.outcomes import NEEDS_A_LOOK
+from filemend._model.progress import Notice
+from filemend._system.output import explained, whole_file
+
+_NAMED = 100
+_BYTES_TO_SORT = 200 << 20
+_ORDER_BYTES = 20
+
+
+class Rejects:
+    """Rejects gather in the job's folder, so that the user's file appears once, and whole."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._path = run.folder / "rejects"
+        self._named = 0
+
+    def file(self, rejects: Sequence[Reject], length: int) -> int:
+        """Writes rejects after the first `length` bytes, durably. Gives the new length."""
+        if not rejects or self._run.options.rejects is None:
+            return length
+        with explained(f"write {self._path}"), self._path.open("ab") as stream:
+            stream.truncate(length)
+            for one in rejects:
+                order = b"%08x%012x" % (crc32(one.subject.encode()), one.line or 0)
+                length += stream.write(order + one.text.encode())
+            stream.flush()
+            os.fsync(stream.fileno())
+        return length
+
+    def name(self, rejects: Sequence[Reject]) -> None:
+        notable = [one for one in rejects if one.outcome in NEEDS_A_LOOK]
+        for one in sorted(notable, key=_place)[: max(_NAMED - self._named, 0)]:
+            self._run.watch(Notice(str(one)))
+        if self._named <= _NAMED < self._named + len(notable):
+            self._run.watch(Notice("Further ones are not named here; --rejects FILE holds all."))
+        self._named += len(notable)
+
+    def publish(self, length: int) -> None:
+        """Writes the user's file: in the order of the input, unless it is too large to sort."""
+        if self._run.options.rejects is None:
+            return
+        with whole_file(Path(self._run.options.rejects)) as output:
+            if length:
+                os.truncate(self._path, length)
+                with self._path.open("rb") as lines:
+                    ordered = sorted(lines) if length <= _BYTES_TO_SORT else lines
+                    output.writelines(line[_ORDER_BYTES:] for line in ordered)
+
+
+def to_keep(rejects: Sequence[Reject], counts: dict[str, int]) -> list[Reject]:
+    """Those that the catalog still has room for, given the job's counts before them."""
+    seen = Counter(counts)
+    kept = []
+    for one in rejects:
+        seen[one.outcome] += 1
+        if seen[one.outcome] <= KEPT_REJECTS:
+            kept.append(one)
+    return sorted(kept, key=_place)
+
+
+def _place(reject: Reject) -> tuple[str, int]:
+    return reject.subject, reject.line or 0

@@ -1,0 +1,130 @@
+"""One run of a command that changes the catalog."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from filemend._model.errors import UsageError
+
+JobState = Literal[
+    "running", "accepting", "interrupted", "failed", "submitted", "done", "rejected", "undone"
+]
+
+MAX_BATCH_SIZE = 100_000
+
+
+class JobOptions(Struct, frozen=True, kw_only=True):
+    """What every job takes."""
+
+    description: str | None = None
+    # A name. By default the token's editor, or else one named after the system user.
+    editor: str | None = None
+    # Plan everything, change nothing, and forecast the real run.
+    dry_run: bool = False
+    # The first N rows, or the next N files not yet tried.
+    limit: int | None = None
+    # Leave the edits for review.
+    submit: bool = False
+    # Edits in each editgroup.
+    batch_size: int = 100
+    # Rows a second.
+    rate: float | None = None
+    # A file for the rows that could not be applied.
+    rejects: str | None = None
+    # The folder for the job's spool.
+    work_dir: str | None = None
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.batch_size <= MAX_BATCH_SIZE:
+            raise UsageError(f"The batch size must be from 1 to {MAX_BATCH_SIZE:,}.")
+        if "\0" in (self.description or ""):
+            raise UsageError("A description cannot hold a NUL character.")
+        if self.limit is not None and self.limit < 0:
+            raise UsageError("The limit cannot be negative.")
+        if self.rate is not None and not 0 < self.rate < float("inf"):
+            raise UsageError("The rate must be a number above 0.")
+
+
+class Forecast(Struct, frozen=True):
+    """What the whole job is expected to take. With a limit, it is scaled up from the sample."""
+
+    rows: int
+    counts: dict[str, int]
+    edits: int
+    seconds: float
+    growth_bytes: int
+    # None where the catalog's disk cannot be seen from here.
+    free_bytes: int | None
+    # A few of the edits, each with `ident`, `diff` and `evidence`.
+    examples: list[dict[str, Any]]
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    """A job, as far as it has come. A dry run has a forecast, and no id."""
+
+    id: int | None = None
+    kind: str
+    state: JobState
+    editor: str
+    description: str
+    created: str
+    updated: str
+    undoes: int | str | None = None
+    undone_by: int | None = None
+    # `total` and each outcome seen.
+    counts: dict[str, int] = {}
+    # Files changed, by field.
+    changes: dict[str, int] = {}
+    # Files whose type was replaced, by old and then by new type.
+    corrections: dict[str, dict[str, int]] = {}
+    edits: int = 0
+    editgroups: int = 0
+    # Progress, in the job's own unit (rows or files). `total` is None while it is unknown.
+    done: int = 0
+    total: int | None = None
+    # Seconds spent on `stage`, `apply` and in `total`.
+    timings: dict[str, float] = {}
+    bytes_before: int | None = None
+    bytes_after: int | None = None
+    # The catalog's files, and those of them with a gap, when the job ended.
+    files: int | None = None
+    incomplete: int | None = None
+    error: str | None = None
+    forecast: Forecast | None = None
+
+
+class Checkpoint(Struct, frozen=True):
+    """Where a job goes on after an interruption. It commits with the job's edits."""
+
+    # Counts the checkpoints, so that a process that has fallen behind cannot write one.
+    step: int = 0
+    phase: Literal["stage", "apply", "finish", "clean", "review"] = "stage"
+    # What the task has staged, and where its next window starts, both in its own terms.
+    staged: Any = None
+    position: Any = None
+    rejects_bytes: int = 0
+
+
+class Reject(Struct, frozen=True, gc=False):
+    """A row that could not be applied, or a file that was left alone, and why."""
+
+    outcome: str
+    reason: str
+    # The input's name and the line in it; or a file's ident, and no line.
+    subject: str
+    line: int | None = None
+    # As one line of the rejects file.
+    text: str = ""
+
+    def __str__(self) -> str:
+        place = self.subject if self.line is None else f"{self.subject}, line {self.line}"
+        return f"{place}: {self.outcome}: {self.reason}"
+
+
+class Review(Struct, frozen=True):
+    """What came of accepting or rejecting. Editgroups whose files have moved on stay waiting."""
+
+    accepted: int = 0
+    rejected: int = 0
+    # Why each editgroup was skipped, by its ident.
+    skipped: dict[str, str] = {}

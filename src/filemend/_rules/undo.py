@@ -1,0 +1,109 @@
+"""What undoing a job or an editgroup does to one file."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from filemend._model.file import File, absent, differences, field_bit, field_names
+from filemend._model.history import Change
+
+_IDENTITY = field_bit("state") | field_bit("redirect")
+
+
+class Undoing(Struct, frozen=True, gc=False):
+    # None if there is nothing to put back.
+    file: File | None
+    # The earlier revision that the file is equal to again, if it is.
+    revision: str | None = None
+    # What stays as it is, and why.
+    kept: str | None = None
+
+
+def undone(trail: Sequence[Change], target: int | str) -> Undoing:
+    """Puts back what the target changed, but for what a later edit that still stands has touched.
+
+    `trail` is the file's history, newest first, back at least to the target's first edit.
+    """
+    if len(trail) == 1:
+        return _back_to_before(trail[0])
+    own = [change for change in trail if change.editgroup.is_of(target)]
+    changed = 0
+    for change in own:
+        changed |= _changed(change)
+    if changed & _IDENTITY:
+        return _undo_whole(trail, target)
+    now = trail[0].after
+    if now.state != "active":
+        how = f"merged into {now.redirect}" if now.redirect else "deleted"
+        return Undoing(None, kept=f"the file has been {how} since")
+    return _undo_fields(trail, target, field_names(changed), own[-1])
+
+
+def _undo_whole(trail: Sequence[Change], target: int | str) -> Undoing:
+    """A creation, deletion or merge is reversed whole, or not at all."""
+    reversible, blocker = _reversible(trail, target)
+    if reversible:
+        return _back_to_before(reversible[-1])
+    if blocker:
+        return Undoing(None, kept=f"the file has been edited since, {_by(blocker)}")
+    return Undoing(None)
+
+
+def _undo_fields(
+    trail: Sequence[Change], target: int | str, names: list[str], first: Change
+) -> Undoing:
+    values = {}
+    kept = []
+    for name in names:
+        touching = [change for change in trail if _changed(change) & field_bit(name)]
+        reversible, blocker = _reversible(touching, target)
+        if reversible:
+            values[name] = getattr(reversible[-1].before, name)
+        elif blocker:
+            kept.append(f"{name} has been edited since, {_by(blocker)}")
+    file = replace(trail[0].after, **values) if values else None
+    returned_to = first.before
+    revision = None
+    if file and returned_to and not differences(returned_to, file):
+        revision = returned_to.revision
+    return Undoing(file, revision, "; ".join(kept) or None)
+
+
+def _reversible(changes: Sequence[Change], target: int | str) -> tuple[list[Change], Change | None]:
+    """The target's edits that no standing edit follows, and the one that blocks its others.
+
+    An undo and the edit that it reverses cancel out: neither stands.
+    """
+    own: list[Change] = []
+    blocker = None
+    reversed_targets: list[int | str] = []
+    for change in changes:
+        editgroup = change.editgroup
+        if any(map(editgroup.is_of, reversed_targets)):
+            continue
+        if editgroup.is_of(target):
+            if blocker:
+                return own, blocker
+            own.append(change)
+        elif editgroup.undoes is not None:
+            reversed_targets.append(editgroup.undoes)
+        else:
+            blocker = blocker or change
+    return own, None
+
+
+def _back_to_before(change: Change) -> Undoing:
+    if change.before is None:
+        return Undoing(absent(change.after.ident))
+    return Undoing(change.before, change.before.revision)
+
+
+def _changed(change: Change) -> int:
+    return differences(change.before or absent(""), change.after)
+
+
+def _by(change: Change) -> str:
+    editgroup = change.editgroup
+    where = f"editgroup {editgroup.ident}" if editgroup.job is None else f"job {editgroup.job}"
+    return f"by {editgroup.editor.name} in {where}"

@@ -1,0 +1,54 @@
+"""From the name of a catalog to its back end."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from filemend._model.errors import UsageError, missing_extra
+from filemend._model.progress import Watcher
+from filemend._store.protocol import Store
+from filemend._store.sql.sqlite import Sqlite
+from filemend._store.sql.store import SqlStore
+
+
+def open_store(location: str, *, create: bool = False) -> Store:
+    if _is_postgres(location):
+        from filemend._store.sql.postgres import Postgres
+
+        return SqlStore(Postgres.open(location, create=create))
+    return SqlStore(Sqlite.open(_path(location), create=create))
+
+
+def copy_store(store: SqlStore, destination: str, watch: Watcher) -> None:
+    from filemend._store.sql import copying
+
+    if _is_postgres(destination):
+        copying.copy_to_server(store.db, destination, watch)
+    else:
+        copying.copy_to_file(store.db, _path(destination), watch)
+
+
+def local(store: Store, purpose: str) -> SqlStore:
+    """The store, for what only a catalog of our own can do."""
+    if not isinstance(store, SqlStore):
+        raise UsageError(
+            f"A Fatcat API cannot support {purpose}. That needs a SQLite or PostgreSQL catalog."
+        )
+    return store
+
+
+def _is_postgres(location: str) -> bool:
+    if not location.startswith(("postgresql://", "postgres://")):
+        return False
+    if find_spec("psycopg") is None:
+        raise missing_extra("postgres", "A PostgreSQL catalog")
+    return True
+
+
+def _path(location: str) -> Path:
+    scheme, is_url, _ = location.partition("://")
+    if is_url or not location:
+        # Only the scheme is repeated: the rest may hold a password.
+        raise UsageError(
+            f"{scheme + is_url!r} cannot name this catalog. Give a path or a postgresql:// URL."
+        )
+    return Path(location)

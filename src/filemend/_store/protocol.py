@@ -1,0 +1,197 @@
+"""What the job engine needs of a back end. Every call takes a batch."""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from filemend._model.errors import ConflictError
+from filemend._model.file import File
+from filemend._model.history import Change, Edit, Editgroup, Editor
+from filemend._model.job import Checkpoint, Job, Reject
+
+
+class StaleError(ConflictError):
+    """A file is no longer at the revision that an edit was planned from. Plan it again."""
+
+
+class Authorship(Struct, frozen=True):
+    """What the editgroups of one commit say of themselves."""
+
+    editor: Editor
+    description: str | None
+    extra: Any
+    job: int | None
+    # Leave them for review, and change no file yet.
+    submit: bool
+
+
+class Commit(Struct, frozen=True):
+    """One step of a job: all of it is stored, or none."""
+
+    # From `Edits.prepare`.
+    batch: Any
+    authorship: Authorship
+    # The job and its checkpoint as they are once the batch is in.
+    job: Job
+    checkpoint: Checkpoint
+    rejects: Sequence[Reject] = ()
+    # For each file that was sought: its ident, where, and the outcome.
+    attempts: Sequence[tuple[str, str, str]] = ()
+
+
+class Costs(Struct, frozen=True):
+    """What a back end is like, for sizing windows and for forecasts."""
+
+    # Rows to plan and commit at a time.
+    window: int
+    # The most edits that an editgroup may hold.
+    largest_editgroup: int
+    # Whether worker processes may open the store, and plan while this one commits.
+    plans_in_workers: bool
+    # Time to commit an edit, as a multiple of the time to plan a row.
+    write_ratio: float
+
+
+class Files(Protocol):
+    def get(self, idents: Collection[str]) -> dict[str, File]:
+        """The files that exist, in any state."""
+
+    def find(self, digests: Collection[str]) -> dict[str, list[File]]:
+        """The active files that have each digest, in the order of their idents."""
+
+    def has_any_without_sha1(self) -> bool:
+        """Whether `find_without_sha1` may find anything. False where it is too dear to ask."""
+
+    def find_without_sha1(self, digests: Collection[str]) -> dict[str, list[File]]:
+        """As `find`, but only files that lack a SHA-1."""
+
+    def redirects_to(self, idents: Collection[str]) -> dict[str, list[File]]:
+        """The files that redirect to each of these."""
+
+
+class History(Protocol):
+    def of_files(self, idents: Collection[str]) -> dict[str, list[Change]]:
+        """Each file's accepted edits, newest first."""
+
+    def of_job(
+        self, job: int, *, field: str | None = None, after: str | None = None, limit: int
+    ) -> list[Change]:
+        """A job's edits in order, or only those that change a field, from after an edit's id."""
+
+    def editgroup(self, ident: str) -> Editgroup | None: ...
+
+    def accepted_editgroups(self, target: int | str) -> list[tuple[str, int]]:
+        """The ident and size of each accepted editgroup of a job, in order; or of just that one."""
+
+    def trails(self, target: int | str, editgroups: Sequence[str]) -> list[list[Change]]:
+        """For each edit in some of a target's editgroups, the history that an undo must weigh.
+
+        That is the file's accepted edits, newest first, back at least to the target's first one.
+        Evidence may be left out. A file that the target edited twice comes only with the later.
+        """
+
+
+class Edits(Protocol):
+    def mark(self) -> Any:
+        """The catalog's present moment. Take it before planning, and hand it to `prepare`."""
+
+    def prepare(self, editgroups: Sequence[Sequence[Edit]], mark: Any) -> Any:
+        """Does all the work of a commit that needs no lock. The result pickles."""
+
+    def growth(self, batch: Any) -> int:
+        """The bytes by which committing the batch is expected to grow the catalog."""
+
+    def commit(self, commit: Commit) -> None:
+        """Raises StaleError, and stores nothing, if the batch was planned from an outdated file."""
+
+    def exclusive(self) -> AbstractContextManager[object]:
+        """Keeps other writers out, where the back end can, so that a plan cannot go stale."""
+
+    def settle(self) -> None:
+        """Finishes the housekeeping that commits have put off."""
+
+
+class Reviews(Protocol):
+    def waiting(self, job_id: int, *, after: str | None = None, limit: int) -> list[str]:
+        """The job's editgroups that wait for review, in order."""
+
+    def accept(self, editgroups: Sequence[str]) -> dict[str, str]:
+        """Accepts those whose files have not moved on, and says of each other one why not."""
+
+    def reject(self, editgroups: Sequence[str]) -> int:
+        """Closes those that are open, and says how many they were."""
+
+
+class Jobs(Protocol):
+    def create(self, job: Job, recipe: bytes, *, final_undo: bool = False) -> Job:
+        """Stores a new job, claimed by this store. A target has only one `final_undo`."""
+
+    def claim(self, job_id: int) -> None:
+        """Makes this store the job's only runner until `release`, or until the process ends."""
+
+    def release(self, job_id: int) -> None: ...
+
+    def get(self, job_id: int) -> Job: ...
+
+    def page(self, *, before: int | None = None, limit: int = ...) -> list[Job]:
+        """Jobs, newest first."""
+
+    def recipe(self, job_id: int) -> bytes: ...
+
+    def checkpoint(self, job_id: int) -> Checkpoint:
+        """Where to go on. A back end first settles any commit whose fate it does not know."""
+
+    def save(self, job: Job, checkpoint: Checkpoint | None = None) -> None:
+        """Raises ConflictError unless the checkpoint is the step after the stored one."""
+
+    def forget(self, job_id: int) -> None:
+        """Removes a job that has made no edit."""
+
+    def rejects(self, job_id: int, *, after: int = 0, limit: int = ...) -> Mapping[int, Reject]:
+        """The rejects that were kept, by a key to page with."""
+
+
+class Store(Protocol):
+    """One connection to a catalog, for one thread at a time."""
+
+    @property
+    def location(self) -> str:
+        """What opens the catalog again. It may hold a password: never show or store it."""
+
+    @property
+    def work_dir(self) -> Path:
+        """Where jobs keep their spools, unless they are told another place."""
+
+    @property
+    def costs(self) -> Costs: ...
+
+    @property
+    def files(self) -> Files: ...
+
+    @property
+    def history(self) -> History: ...
+
+    @property
+    def edits(self) -> Edits: ...
+
+    @property
+    def reviews(self) -> Reviews: ...
+
+    @property
+    def jobs(self) -> Jobs: ...
+
+    def editor_for(self, name: str | None, *, submit: bool, dry_run: bool) -> Editor:
+        """The editor of a job, once it is sure that the editor may run it."""
+
+    def size(self) -> int | None:
+        """Bytes on disk, where the back end can tell."""
+
+    def free_bytes(self) -> int | None: ...
+
+    def completeness(self) -> tuple[int, int] | None:
+        """How many active files there are and how many have a gap, where the back end can tell."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,66 @@
+"""Copies a whole catalog, as it is at one moment, to a new SQLite file or PostgreSQL database."""
+
+from pathlib import Path
+
+from filemend._model.errors import ConflictError
+from filemend._model.progress import Progress, Watcher
+from filemend._store.sql import schema
+from filemend._store.sql.database import Database
+from filemend._store.sql.sqlite import Sqlite
+from filemend._system.locks import FileLock
+from filemend._system.output import explained, partial_path, publish
+
+_ROWS_AT_A_TIME = 20_000
+
+
+def copy_to_file(source: Database, path: Path, watch: Watcher) -> None:
+    partial = partial_path(path)
+    lock = FileLock(partial.with_suffix(".lock"))
+    with explained(f"write {path}"):
+        if not lock.acquire():
+            raise ConflictError(f"Another copy to {path} is running.")
+        try:
+            # A log left by an earlier file of this name would be played into the new one.
+            if path.exists() or path.with_name(path.name + "-wal").exists():
+                raise _taken(str(path))
+            target = Sqlite.blank(partial)
+            target.name = str(path)
+            try:
+                copy_into(source, target, watch)
+                target.finish_building()
+            finally:
+                target.close()
+            publish(partial, path)
+        finally:
+            partial.unlink(missing_ok=True)
+            lock.release()
+
+
+def copy_to_server(source: Database, url: str, watch: Watcher) -> None:
+    from filemend._store.sql.postgres import Postgres
+
+    target = Postgres(url)
+    try:
+        with target.writing():
+            if not target.is_vacant():
+                raise _taken(target.name)
+            copy_into(source, target, watch)
+    finally:
+        target.close()
+
+
+def copy_into(source: Database, target: Database, watch: Watcher) -> None:
+    """Fills an empty database in one transaction, so that half a copy is never seen."""
+    with source.reading(), target.writing():
+        schema.create_tables(target)
+        copied = 0
+        for table, columns in schema.columns().items():
+            query = f"SELECT {', '.join(columns)} FROM {table} ORDER BY 1"
+            for rows in source.stream(query, _ROWS_AT_A_TIME):
+                target.insert(table, columns, rows)
+                copied += len(rows)
+                watch(Progress("copying rows", copied))
+
+
+def _taken(name: str) -> ConflictError:
+    return ConflictError(f"{name} is in use already. A copy never overwrites anything.")

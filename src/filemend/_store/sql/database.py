@@ -1,0 +1,106 @@
+"""The little that differs between SQLite and PostgreSQL.
+
+Statements are written once, with `:name` parameters. `integers(:name) AS alias` is a table of one
+column, `value`, made from a list.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import cache
+from pathlib import Path
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from filemend._store.protocol import Costs
+
+Row = tuple[Any, ...]
+
+
+class Footprint(Struct, frozen=True):
+    """Bytes on disk, indexes included, beyond the digests and text that a row holds."""
+
+    edit: int
+    file: int
+    # Of pointing a file at its new edit.
+    head: int
+    content: int
+    key: int
+    editgroup: int
+
+
+class Database(Protocol):
+    location: str
+    # The location as it may be shown.
+    name: str
+    work_dir: Path
+    costs: Costs
+    footprint: Footprint
+
+    def rows(self, sql: str, /, **parameters: Any) -> list[Row]: ...
+
+    def stream(self, sql: str, size: int, /, **parameters: Any) -> Iterator[list[Row]]:
+        """The rows of one query, `size` at a time, however many there are."""
+
+    def run(self, sql: str, /, **parameters: Any) -> int:
+        """Runs a statement, and says how many rows it changed."""
+
+    def insert(self, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
+        """Appends rows the fastest way there is."""
+
+    def define(self, script: str) -> None:
+        """Runs statements that define tables, written in SQLite's dialect."""
+
+    def reading(self) -> AbstractContextManager[object]:
+        """Shows every read one moment of the catalog. Inside a transaction, it joins that."""
+
+    def writing(self) -> AbstractContextManager[object]:
+        """A durable transaction. One runs at a time, so the changelog commits in order.
+
+        Inside another, it joins that one.
+        """
+
+    def savepoint(self) -> AbstractContextManager[object]:
+        """Within `writing`, a part that an exception rolls back by itself."""
+
+    def format_version(self) -> int: ...
+
+    def set_format_version(self, version: int) -> None: ...
+
+    def lock_job(self, job_id: int) -> bool:
+        """Tries for a lock that lasts until `unlock_job`, or until the process ends."""
+
+    def unlock_job(self, job_id: int) -> None: ...
+
+    def job_is_locked(self, job_id: int) -> bool: ...
+
+    def storage_faults(self) -> list[str]:
+        """What the database's own check finds wrong with its files."""
+
+    def size(self) -> int: ...
+
+    def free_bytes(self) -> int | None: ...
+
+    def close(self) -> None: ...
+
+
+@cache
+def statements(module_file: str) -> Mapping[str, str]:
+    """The statements in the .sql file beside a module, each under its `-- name:` line."""
+    text = Path(module_file).with_suffix(".sql").read_text()
+    named = {}
+    for block in text.split("-- name: ")[1:]:
+        name, *lines = block.splitlines()
+        code = "\n".join(line for line in lines if not line.lstrip().startswith("--"))
+        named[name] = code.strip().removesuffix(";")
+    return named
+
+
+def next_id(db: Database, table: str) -> int:
+    """The id of a table's next row. Call it while writing."""
+    return last_id(db, table) + 1
+
+
+def last_id(db: Database, table: str) -> int:
+    ((last,),) = db.rows(f"SELECT coalesce(max(id), 0) FROM {table}")
+    return int(last)

@@ -1,0 +1,216 @@
+"""Writes edits and editgroups, and makes them take effect."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import accumulate, chain, count, repeat
+from typing import Any
+
+from filemend._model.errors import CatalogError
+from filemend._model.history import Edit
+from filemend._store.protocol import Authorship, Commit, StaleError
+from filemend._store.sql import batch as batches
+from filemend._store.sql.batch import NEW_CONTENT, Batch
+from filemend._store.sql.database import Database, last_id, next_id, statements
+from filemend._store.sql.editgroups import SqlEditgroups
+from filemend._store.sql.files import SqlFiles
+from filemend._store.sql.jobs import SqlJobs
+from filemend._store.sql.lookup import MAX_FILE_ID, Lookup
+from filemend._store.sql.revisions import Revisions
+
+_SQL = statements(__file__)
+
+_REMEMBERED_ORIGINS = 200_000
+
+
+class SqlEdits:
+    def __init__(
+        self,
+        db: Database,
+        lookup: Lookup,
+        revisions: Revisions,
+        files: SqlFiles,
+        editgroups: SqlEditgroups,
+        jobs: SqlJobs,
+    ) -> None:
+        self._db = db
+        self._lookup = lookup
+        self._revisions = revisions
+        self._files = files
+        self._editgroups = editgroups
+        self._jobs = jobs
+        self._origins: dict[str | None, int | None] = {None: None}
+
+    def mark(self) -> int:
+        return last_id(self._db, "editgroup")
+
+    def prepare(self, editgroups: Sequence[Sequence[Edit]], mark: int) -> Batch:
+        return batches.encode(editgroups, mark)
+
+    def growth(self, batch: Batch) -> int:
+        return batches.growth(batch, self._db.footprint)
+
+    def settle(self) -> None:
+        self._lookup.settle()
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """The transaction in which edits are written."""
+        try:
+            with self._db.writing():
+                yield
+        except BaseException:
+            # What was numbered in the transaction has gone with it.
+            self._origins = {None: None}
+            self._revisions.forget_types()
+            raise
+
+    def commit(self, commit: Commit) -> None:
+        with self.exclusive():
+            self._jobs.save(commit.job, commit.checkpoint)
+            self._jobs.keep_rejects(commit.job, commit.rejects)
+            if commit.batch.spans:
+                self._write_editgroups(commit.batch, commit.authorship)
+            if commit.attempts:
+                self._note_attempts(commit)
+
+    def add(self, editgroup: str, edits: Sequence[Edit]) -> range:
+        """Adds edits to an open editgroup, within `exclusive`. Gives their row numbers."""
+        batch = self.prepare([edits], self.mark())
+        return self._write(batch, [self._editgroups.number(editgroup)], job=None, live=False)
+
+    def accept(self, editgroup: str) -> None:
+        """Makes an open editgroup take effect, within `exclusive`, or raises StaleError."""
+        number = self._editgroups.number(editgroup)
+        moved = self._db.rows(_SQL["moved_on"], editgroup=number)
+        if moved:
+            raise StaleError(f"file {moved[0][0]} has changed since its edit was made")
+        with self._db.savepoint():
+            for first, last in self._db.rows(_SQL["spans"], editgroup=number):
+                self._db.run(_SQL["advance_editgroup"], first=first, last=last, editgroup=number)
+            self._refuse_chains([number])
+        self._add_to_tally(self._db.rows(_SQL["tally_of_editgroup"], editgroup=number))
+        self._editgroups.log_as_accepted(number)
+
+    def _write_editgroups(self, batch: Batch, authorship: Authorship) -> None:
+        # A file that is missing has no head to compare, so any other writer may have added it.
+        if batch.idents and self._db.rows(
+            _SQL["written_by_others"], mark=batch.mark, job=authorship.job
+        ):
+            raise StaleError("files may have been added since the edits were planned")
+        editgroups = self._editgroups.create_for_job(authorship, len(batch.spans))
+        edits = self._write(batch, editgroups, authorship.job, live=not authorship.submit)
+        if authorship.submit:
+            return
+        if len(batch.idents) < len(edits):
+            advanced = self._db.run(_SQL["advance"], first=edits[0], last=edits[-1])
+            if advanced != len(edits) - len(batch.idents):
+                raise StaleError("a file has changed since its edit was planned")
+        if "redirect" in batch.columns:
+            self._refuse_chains(list(editgroups))
+        types = self._number_types({mimetype for _, mimetype in batch.tally})
+        self._add_to_tally(
+            (gaps, types[mimetype] or 0, files) for (gaps, mimetype), files in batch.tally.items()
+        )
+
+    def _write(self, batch: Batch, editgroups: Sequence[int], job: int | None, live: bool) -> range:
+        """Appends the batch's rows. New files start out `live`, or as drafts."""
+        first = next_id(self._db, "edit")
+        edits = range(first, first + batch.size)
+        sizes = [size for size, _ in batch.spans]
+        columns: dict[str, Iterable[Any]] = {
+            **batch.columns,
+            **self._numbered_columns(batch.columns),
+            "id": edits,
+            "editgroup": chain.from_iterable(map(repeat, editgroups, sizes)),
+        }
+        if batch.idents:
+            columns["file"] = self._create_files(batch, edits, job, live)
+        if batch.contents:
+            columns["content"] = self._create_contents(batch, edits)
+        self._db.insert("edit", list(columns), zip(*columns.values(), strict=True))
+        starts = accumulate(sizes, initial=first)
+        self._db.insert(
+            "span",
+            ("first_edit", "last_edit", "editgroup", "changed"),
+            [
+                (start, start + size - 1, editgroup, changed)
+                for start, editgroup, (size, changed) in zip(
+                    starts, editgroups, batch.spans, strict=False
+                )
+            ],
+        )
+        self._lookup.add(batch.keys, job)
+        return edits
+
+    def _create_files(self, batch: Batch, edits: range, job: int | None, live: bool) -> list[int]:
+        first = next_id(self._db, "file")
+        if first + len(batch.idents) > MAX_FILE_ID:
+            raise CatalogError(f"A catalog holds at most {MAX_FILE_ID:,} files.")
+        files = batch.columns["file"]
+        creations = [edit for edit, file in zip(edits, files, strict=True) if file < 0]
+        rows = zip(count(first), creations, batch.idents)
+        self._db.insert("file", ("id", "head" if live else "draft", "ident"), rows)
+        keys = {kind: [key + first for key in some] for kind, some in batch.new_file_keys.items()}
+        self._lookup.add(keys, job)
+        return [file if file > 0 else first - 1 - file for file in files]
+
+    def _create_contents(self, batch: Batch, edits: range) -> list[int | None]:
+        pairs = list(zip(edits, batch.columns["content"], strict=True))
+        owners = [edit for edit, content in pairs if content == NEW_CONTENT]
+        self._db.insert("content", ("id", "fields"), zip(owners, batch.contents, strict=True))
+        return [edit if content == NEW_CONTENT else content for edit, content in pairs]
+
+    def _numbered_columns(self, columns: Mapping[str, Sequence[Any]]) -> dict[str, Iterable[Any]]:
+        numberings = {
+            "mimetype": self._number_types,
+            "origin": self._number_origins,
+            "redirect": self._number_files,
+        }
+        return {
+            name: map(number(set(columns[name])).__getitem__, columns[name])
+            for name, number in numberings.items()
+            if name in columns
+        }
+
+    def _number_types(self, names: set[Any]) -> dict[str | None, int | None]:
+        numbers: dict[str | None, int | None] = {None: None}
+        for name in sorted(names - {None}):
+            rows = self._db.rows(_SQL["type"], name=name)
+            numbers[name] = (rows or self._db.rows(_SQL["add_type"], name=name))[0][0]
+        return numbers
+
+    def _number_origins(self, origins: set[Any]) -> dict[str | None, int | None]:
+        if len(self._origins) > _REMEMBERED_ORIGINS:
+            self._origins = {None: None}
+        if new := sorted(origins.difference(self._origins)):
+            rows = list(enumerate(new, next_id(self._db, "origin")))
+            self._db.insert("origin", ("id", "evidence"), rows)
+            self._origins.update((origin, id) for id, origin in rows)
+        return self._origins
+
+    def _number_files(self, idents: set[Any]) -> dict[str | None, int | None]:
+        rows = self._files.rows_of(idents - {None})
+        return {None: None, **{ident: row[0] for ident, row in rows.items()}}
+
+    def _refuse_chains(self, editgroups: list[int]) -> None:
+        for (ident,) in self._db.rows(_SQL["chained"], editgroups=editgroups):
+            raise StaleError(f"the redirect of file {ident} would be part of a chain")
+
+    def _add_to_tally(self, changes: Iterable[tuple[int, int, int]]) -> None:
+        for gaps, mimetype, files in changes:
+            if files:
+                self._db.run(_SQL["add_to_tally"], gaps=gaps, mimetype=mimetype, files=files)
+
+    def _note_attempts(self, commit: Commit) -> None:
+        files = self._number_files({ident for ident, _, _ in commit.attempts})
+        by_result: dict[tuple[str, str], set[int | None]] = {}
+        for ident, source, outcome in commit.attempts:
+            by_result.setdefault((source, outcome), set()).add(files[ident])
+        for (source, outcome), ids in by_result.items():
+            self._db.run(
+                _SQL["note_attempts"],
+                ids=list(ids),
+                source=source,
+                outcome=outcome,
+                job=commit.job.id,
+            )

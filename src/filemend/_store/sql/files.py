@@ -1,0 +1,185 @@
+"""Reads files: by ident, by digest, or all that a selection matches."""
+
+from collections.abc import Collection, Iterable, Iterator
+from operator import attrgetter
+from typing import Any
+
+from msgspec import json
+from msgspec.structs import replace
+
+from filemend._model.digests import ALGORITHM_BY_LENGTH
+from filemend._model.file import File
+from filemend._model.selection import Selection
+from filemend._store.sql.database import Database, last_id, statements
+from filemend._store.sql.lookup import Lookup
+from filemend._store.sql.revisions import Revisions, StoredFile
+
+_SQL = statements(__file__)
+
+_IDENT_LENGTH = 26
+_KEYS_AT_A_TIME = 50_000
+
+
+class SqlFiles:
+    def __init__(self, db: Database, lookup: Lookup, revisions: Revisions) -> None:
+        self._db = db
+        self._lookup = lookup
+        self._revisions = revisions
+
+    def get(self, idents: Collection[str]) -> dict[str, File]:
+        rows = self.rows_of(idents).values()
+        drafts = [draft for _, head, draft in rows if head is None]
+        files = self._revisions.made_by([head for _, head, _ in rows if head is not None])
+        if drafts:
+            files += [replace(file, state="wip") for file in self._revisions.made_by(drafts)]
+        return {file.ident: file for file in files}
+
+    def rows_of(
+        self, idents: Collection[str], *, except_job: int | None = None
+    ) -> dict[str, tuple[int, int | None, int]]:
+        """The id, head and draft of each file that exists. `except_job` may hide that job's."""
+        ids = self._lookup.candidates("ident", idents, except_job=except_job)
+        wanted = set(idents) if ids else set()
+        return {row[0]: row[1:] for row in self._db.rows(_SQL["rows"], ids=ids) if row[0] in wanted}
+
+    def find(self, digests: Collection[str]) -> dict[str, list[File]]:
+        found: dict[str, list[File]] = {}
+        for length in set(map(len, digests)):
+            algorithm = ALGORITHM_BY_LENGTH[length]
+            wanted = {digest for digest in digests if len(digest) == length}
+            files = self._revisions.current(self._lookup.candidates(algorithm, wanted))
+            _file_under(found, map(attrgetter(algorithm), files), files, wanted)
+        return found
+
+    def has_any_without_sha1(self) -> bool:
+        return not self._lookup.is_empty("bare")
+
+    def find_without_sha1(self, digests: Collection[str]) -> dict[str, list[File]]:
+        found: dict[str, list[File]] = {}
+        if self.has_any_without_sha1():
+            candidates = self._revisions.current(self._lookup.candidates("bare", digests))
+            files = [file for file in candidates if file.sha1 is None]
+            for algorithm in "md5", "sha256":
+                _file_under(found, map(attrgetter(algorithm), files), files, set(digests))
+        return found
+
+    def redirects_to(self, idents: Collection[str]) -> dict[str, list[File]]:
+        if not self._db.rows(_SQL["any_redirect"]):
+            return {}
+        targets = [id for id, _, _ in self.rows_of(idents).values()]
+        edits = [edit for (edit,) in self._db.rows(_SQL["redirects"], ids=targets)]
+        files = self._revisions.made_by(edits)
+        found: dict[str, list[File]] = {}
+        _file_under(found, (file.redirect for file in files), files, set(idents))
+        return found
+
+    def last_position(self) -> int:
+        return last_id(self._db, "file")
+
+    def scan(
+        self, selection: Selection, *, after: int = 0, size: int = 20_000
+    ) -> Iterator[tuple[int, list[int], list[int]]]:
+        """Walks the active files that may be selected; `Selection.matches` has the last word.
+
+        Each step gives the position reached, the files' positions, for `at`, and their versions,
+        for `as_of`. Steps may be empty. Within `reading`, all show one moment.
+        """
+        conditions, values = _narrowing(selection)
+        keys = _keys(selection)
+        if keys is None:
+            sql = f"{_SQL['in_range']} {conditions}"
+            last = self.last_position()
+            for start in range(after, last, size):
+                end = min(start + size, last)
+                yield _step(end, self._db.rows(sql, start=start, end=end, **values))
+        else:
+            sql = f"{_SQL['in_list']} {conditions}"
+            ids = [id for id in self._ids_with(keys) if id > after]
+            for start in range(0, len(ids), size):
+                some = ids[start : start + size]
+                yield _step(some[-1], self._db.rows(sql, ids=some, **values))
+
+    def at(self, positions: list[int]) -> list[File]:
+        """Those of the files at some positions that are active now."""
+        return [file for file in self._revisions.current(positions) if file.state == "active"]
+
+    def as_of(self, versions: list[int]) -> list[File]:
+        return list(self._revisions.made_by(versions))
+
+    def _ids_with(self, keys: list[str]) -> list[int]:
+        ids = set()
+        for start in range(0, len(keys), _KEYS_AT_A_TIME):
+            some = keys[start : start + _KEYS_AT_A_TIME]
+            idents = [key for key in some if len(key) == _IDENT_LENGTH]
+            ids.update([id for id, _, _ in self.rows_of(idents).values()])
+            found = self.find([key for key in some if len(key) != _IDENT_LENGTH])
+            ids.update([position_of(file) for files in found.values() for file in files])
+        return sorted(ids)
+
+
+def position_of(file: File) -> int:
+    """Where a file that this store gave out stands in a scan."""
+    assert isinstance(file, StoredFile)
+    return file.file_id
+
+
+def _file_under(
+    found: dict[str, list[File]], keys: Iterable[Any], files: Iterable[File], wanted: set[str]
+) -> None:
+    shared = set()
+    for key, file in zip(keys, files, strict=True):
+        if key in found:
+            found[key].append(file)
+            shared.add(key)
+        elif key in wanted:
+            found[key] = [file]
+    for key in shared:
+        found[key].sort(key=attrgetter("ident"))
+
+
+def _step(position: int, rows: list[tuple[int, int]]) -> tuple[int, list[int], list[int]]:
+    rows.sort()
+    return position, [id for id, _ in rows], [head for _, head in rows]
+
+
+def _keys(selection: Selection) -> list[str] | None:
+    """What to look up, if the selection names its files."""
+    if selection.keys is not None:
+        return list(selection.keys)
+    for name, value in selection.equals:
+        if name in ("ident", "md5", "sha1", "sha256"):
+            return [str(value)]
+    return None
+
+
+def _narrowing(selection: Selection) -> tuple[str, dict[str, Any]]:
+    """Conditions that spare reading most files that do not match, and their bound values."""
+    conditions: list[str] = []
+    values: dict[str, Any] = {}
+
+    def require(name: str, value: Any) -> None:
+        parameter = f"value{len(values)}"
+        conditions.append(_SQL[name].replace(":value", f":{parameter}"))
+        values[parameter] = value
+
+    def require_text(text: str) -> None:
+        spelled = json.encode(text)[1:-1].decode()
+        escaped = spelled.replace("!", "!!").replace("%", "!%").replace("_", "!_")
+        require("content_like", f"%{escaped}%")
+
+    for name, value in selection.equals:
+        if name in ("size", "mimetype"):
+            require(f"{name}_is", value)
+        elif name in ("content_scope", "release_ids"):
+            require_text(str(value))
+    for part in selection.url_parts:
+        require_text(part)
+    if selection.required_gaps:
+        require("has_gaps", selection.required_gaps)
+    if selection.incomplete:
+        require("gaps_above", 0)
+    if selection.min_size is not None:
+        require("size_from", selection.min_size)
+    if selection.max_size is not None:
+        require("size_to", selection.max_size)
+    return " ".join(conditions), values

@@ -1,0 +1,43 @@
+-- name: rows
+SELECT ident, id, head, draft FROM integers(:ids) AS wanted CROSS JOIN file WHERE id = wanted.value;
+
+-- name: any_redirect
+SELECT 1 FROM edit WHERE redirect IS NOT NULL LIMIT 1;
+
+-- name: redirects
+SELECT edit.id
+FROM integers(:ids) AS target CROSS JOIN edit CROSS JOIN file
+WHERE edit.redirect = target.value AND file.id = edit.file AND file.head = edit.id;
+
+-- name: in_range
+SELECT file.id, file.head
+FROM file CROSS JOIN edit
+WHERE file.id > :start AND file.id <= :end AND edit.id = file.head AND edit.content IS NOT NULL;
+
+-- name: in_list
+SELECT file.id, file.head
+FROM integers(:ids) AS wanted CROSS JOIN file CROSS JOIN edit
+WHERE file.id = wanted.value AND edit.id = file.head AND edit.content IS NOT NULL;
+
+-- The rest are conditions to append to those two.
+
+-- name: size_is
+AND edit.size = :value;
+
+-- name: size_from
+AND edit.size >= :value;
+
+-- name: size_to
+AND edit.size <= :value;
+
+-- name: mimetype_is
+AND edit.mimetype = (SELECT id FROM mimetype WHERE name = :value);
+
+-- name: has_gaps
+AND edit.gaps & :value = :value;
+
+-- name: gaps_above
+AND edit.gaps > :value;
+
+-- name: content_like
+AND (SELECT fields FROM content WHERE content.id = edit.content) LIKE :value ESCAPE '!';

@@ -1,0 +1,126 @@
+"""Reads edits: a file's, an editgroup's or a job's."""
+
+from collections.abc import Collection, Sequence
+
+from filemend._model.file import field_bit
+from filemend._model.history import Change, Editgroup, evidence_of
+from filemend._store.sql.database import Database, Row, statements
+from filemend._store.sql.editgroups import SqlEditgroups
+from filemend._store.sql.files import SqlFiles
+from filemend._store.sql.ids import Ids
+from filemend._store.sql.revisions import Revisions
+
+_SQL = statements(__file__)
+
+_NO_LIMIT = 2**62
+
+
+class SqlHistory:
+    def __init__(
+        self,
+        db: Database,
+        ids: Ids,
+        revisions: Revisions,
+        files: SqlFiles,
+        editgroups: SqlEditgroups,
+    ) -> None:
+        self._db = db
+        self._series = ids.edits
+        self._revisions = revisions
+        self._files = files
+        self._editgroups = editgroups
+
+    def of_files(self, idents: Collection[str], limit: int = _NO_LIMIT) -> dict[str, list[Change]]:
+        return self._of_file_ids([id for id, _, _ in self._files.rows_of(idents).values()], limit)
+
+    def of_editgroup(
+        self, ident: str, *, after: str | None = None, limit: int = _NO_LIMIT
+    ) -> list[Change]:
+        """An editgroup's edits in order, from the one after an edit id."""
+        rows = self._db.rows(
+            _SQL["of_editgroup"],
+            editgroup=self._editgroups.number(ident),
+            after=self._series.number_of_uuid(after or ""),
+            limit=limit,
+        )
+        return self.numbered([edit for (edit,) in rows])
+
+    def of_job(
+        self, job: int, *, field: str | None = None, after: str | None = None, limit: int
+    ) -> list[Change]:
+        bits = field_bit(field) if field else 0
+        start = self._series.number_of_uuid(after or "")
+        edits: list[int] = []
+        for first, last in self._db.rows(
+            _SQL["spans_of_job"], job=job, bits=bits, after=start, limit=limit + 1
+        ):
+            rows = self._db.rows(
+                _SQL["in_span"], after=max(start, first - 1), last=last, bits=bits, limit=limit
+            )
+            edits += [edit for (edit,) in rows]
+            if len(edits) >= limit:
+                break
+        return self.numbered(edits[:limit])
+
+    def numbered(self, edits: list[int]) -> list[Change]:
+        """The edits in these rows, in the order given, but for any taken out of their group."""
+        rows = {row[0]: row for row in self._db.rows(_SQL["numbered"], ids=edits)}
+        return self._changes([rows[edit] for edit in edits if edit in rows])
+
+    def editgroup(self, ident: str) -> Editgroup | None:
+        return self._editgroups.get(ident)
+
+    def accepted_editgroups(self, target: int | str) -> list[tuple[str, int]]:
+        return self._editgroups.accepted_sizes(target)
+
+    def trails(self, target: int | str, editgroups: Sequence[str]) -> list[list[Change]]:
+        numbers = list(map(self._editgroups.number, editgroups))
+        # Edits are numbered in order, so the target has no edit of a file before this one.
+        first = self._first_edit(target)
+        rows = sorted(self._db.rows(_SQL["with_heads"], editgroups=numbers))
+        # Most edits are still their file's newest, and the only one that the target made.
+        alone = [row[0] == row[4] and (row[1] or 0) < first for row in rows]
+        simple = [(*row[:3], None, None) for row, one in zip(rows, alone, strict=True) if one]
+        changes = iter(self._changes(simple))
+        others = sorted({row[3] for row, one in zip(rows, alone, strict=True) if not one})
+        ending_in = {
+            _newest_of(target, trail).edit_id: trail for trail in self._of_file_ids(others).values()
+        }
+        trails = (
+            [next(changes)] if one else ending_in.get(self._series.uuid(row[0]))
+            for row, one in zip(rows, alone, strict=True)
+        )
+        return [trail for trail in trails if trail]
+
+    def _first_edit(self, target: int | str) -> int:
+        if isinstance(target, str):
+            return _NO_LIMIT
+        return int(self._db.rows(_SQL["first_edit"], job=target)[0][0])
+
+    def _of_file_ids(self, ids: list[int], limit: int = _NO_LIMIT) -> dict[str, list[Change]]:
+        rows = self._db.rows(_SQL["of_files"], ids=ids, limit=limit)
+        histories: dict[str, list[Change]] = {}
+        for change in self.numbered(sorted((edit for (edit,) in rows), reverse=True)):
+            histories.setdefault(change.after.ident, []).append(change)
+        return histories
+
+    def _changes(self, rows: list[Row]) -> list[Change]:
+        """From rows of edit, previous edit, editgroup, origin and position."""
+        edits = sorted({row[0] for row in rows}.union([row[1] for row in rows if row[1]]))
+        files = {file.edit: file for file in self._revisions.made_by(edits)}
+        editgroups = self._editgroups.numbered(sorted({row[2] for row in rows}))
+        edit_id = self._series.uuid
+        return [
+            Change(
+                edit_id(edit),
+                editgroups[editgroup],
+                files.get(prev),
+                files[edit],
+                origin and evidence_of(origin, position),
+            )
+            for edit, prev, editgroup, origin, position in rows
+        ]
+
+
+def _newest_of(target: int | str, trail: list[Change]) -> Change:
+    return next(change for change in trail if change.editgroup.is_of(target))

@@ -1,0 +1,58 @@
+-- name: numbered
+SELECT edit.id, edit.prev, edit.editgroup, origin.evidence, edit.position
+FROM integers(:ids) AS wanted
+CROSS JOIN edit
+LEFT JOIN origin ON origin.id = edit.origin
+WHERE edit.id = wanted.value AND edit.editgroup IS NOT NULL;
+
+-- name: of_files
+WITH RECURSIVE chain (edit, depth) AS (
+    SELECT file.head, 1
+    FROM integers(:ids) AS wanted CROSS JOIN file
+    WHERE file.id = wanted.value AND file.head IS NOT NULL
+    UNION ALL
+    SELECT edit.prev, chain.depth + 1
+    FROM chain CROSS JOIN edit
+    WHERE edit.id = chain.edit AND edit.prev < edit.id AND chain.depth < :limit
+)
+SELECT edit FROM chain WHERE depth <= :limit;
+
+-- name: of_editgroup
+SELECT edit.id
+FROM span CROSS JOIN edit
+WHERE span.editgroup = :editgroup AND span.last_edit > :after
+  AND edit.id BETWEEN span.first_edit AND span.last_edit AND edit.editgroup = span.editgroup
+  AND edit.id + 0 > :after
+ORDER BY edit.id + 0
+LIMIT :limit;
+
+-- name: spans_of_job
+-- A job's editgroups have one span each, and both are numbered in the same order.
+SELECT span.first_edit, span.last_edit
+FROM editgroup CROSS JOIN span
+WHERE editgroup.job = :job
+  AND editgroup.id >= coalesce(
+      (SELECT editgroup FROM span WHERE first_edit <= :after ORDER BY first_edit DESC LIMIT 1), 0
+  )
+  AND span.editgroup = editgroup.id AND span.changed & :bits = :bits
+ORDER BY editgroup.id
+LIMIT :limit;
+
+-- name: in_span
+SELECT id
+FROM edit
+WHERE id > :after AND id <= :last AND changed & :bits = :bits AND editgroup IS NOT NULL
+ORDER BY id
+LIMIT :limit;
+
+-- name: with_heads
+SELECT edit.id, edit.prev, edit.editgroup, file.id, file.head
+FROM integers(:editgroups) AS wanted CROSS JOIN span CROSS JOIN edit CROSS JOIN file
+WHERE span.editgroup = wanted.value
+  AND edit.id BETWEEN span.first_edit AND span.last_edit AND edit.editgroup = span.editgroup
+  AND file.id = edit.file;
+
+-- name: first_edit
+SELECT coalesce(min(first_edit + 0), 0)
+FROM span
+WHERE editgroup = (SELECT min(id) FROM editgroup WHERE job = :job);

@@ -1,0 +1,132 @@
+"""The journal of jobs: what each was asked to do, and how far it has come."""
+
+import time
+from collections.abc import Sequence
+
+from msgspec import json
+from msgspec.structs import replace
+
+from filemend._model.errors import ConflictError, NotFoundError
+from filemend._model.history import now
+from filemend._model.job import Checkpoint, Job, Reject
+from filemend._model.wording import printable
+from filemend._store.sql.database import Database, Row, next_id, statements
+
+_SQL = statements(__file__)
+
+_LAST_ID = 2**31 - 1
+# Whoever asks whether a job is running holds its lock for a moment, and so may a dying process.
+_SECONDS_TO_WAIT_FOR_A_LOCK = 2
+_KEPT_TEXT = 1000
+
+
+class SqlJobs:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def create(self, job: Job, recipe: bytes, *, final_undo: bool = False) -> Job:
+        target = None if job.undoes is None else str(job.undoes)
+        with self._db.writing():
+            for (undo,) in self._db.rows(_SQL["undone_by"], target=target) if target else ():
+                raise ConflictError(
+                    f"{'Job' if isinstance(job.undoes, int) else 'Editgroup'} {target} has been "
+                    f"undone already, by job {undo}. That job can be resumed, or itself undone."
+                )
+            job_id = next_id(self._db, "job")
+            job = replace(job, id=job_id)
+            self._db.run(
+                _SQL["create"],
+                id=job_id,
+                kind=job.kind,
+                state=job.state,
+                undoes=target,
+                is_final_undo=int(final_undo),
+                report=_text(job),
+                checkpoint=_text(Checkpoint()),
+            )
+            self._db.insert("recipe", ("job", "recipe"), [(job_id, recipe.decode())])
+            self.claim(job_id)
+        return job
+
+    def claim(self, job_id: int) -> None:
+        deadline = time.monotonic() + _SECONDS_TO_WAIT_FOR_A_LOCK
+        while not self._db.lock_job(job_id):
+            if time.monotonic() > deadline:
+                raise ConflictError(f"Job {job_id} is running in another process.")
+            time.sleep(0.02)
+
+    def release(self, job_id: int) -> None:
+        self._db.unlock_job(job_id)
+
+    def get(self, job_id: int) -> Job:
+        jobs = self.page(before=job_id + 1, limit=1) if 0 < job_id < _LAST_ID else []
+        if not jobs or jobs[0].id != job_id:
+            raise NotFoundError(f"There is no job {job_id}. `filemend jobs` lists them.")
+        return jobs[0]
+
+    def page(self, *, before: int | None = None, limit: int = _LAST_ID) -> list[Job]:
+        rows = self._db.rows(_SQL["page"], before=before or _LAST_ID, limit=limit)
+        return list(map(self._job, rows))
+
+    def recipe(self, job_id: int) -> bytes:
+        return str(self._db.rows(_SQL["recipe"], id=job_id)[0][0]).encode()
+
+    def checkpoint(self, job_id: int) -> Checkpoint:
+        return json.decode(self._db.rows(_SQL["checkpoint"], id=job_id)[0][0], type=Checkpoint)
+
+    def save(self, job: Job, checkpoint: Checkpoint | None = None) -> None:
+        with self._db.writing():
+            if checkpoint and not self._db.run(
+                _SQL["advance"], id=job.id, step=checkpoint.step, checkpoint=_text(checkpoint)
+            ):
+                raise ConflictError(f"Another process has taken over job {job.id}.")
+            report = _text(replace(job, updated=now()))
+            self._db.run(_SQL["save"], id=job.id, state=job.state, report=report)
+
+    def forget(self, job_id: int) -> None:
+        with self._db.writing():
+            for table, column in ("reject", "job"), ("recipe", "job"), ("job", "id"):
+                self._db.run(f"DELETE FROM {table} WHERE {column} = :id", id=job_id)
+
+    def keep_rejects(self, job: Job, rejects: Sequence[Reject]) -> None:
+        if rejects:
+            rows = [
+                (
+                    id,
+                    job.id,
+                    one.outcome,
+                    one.line,
+                    *map(_kept, (one.reason, one.subject, one.text)),
+                )
+                for id, one in enumerate(rejects, next_id(self._db, "reject"))
+            ]
+            columns = "id", "job", "outcome", "line", "reason", "subject", "text"
+            self._db.insert("reject", columns, rows)
+
+    def rejects(self, job_id: int, *, after: int = 0, limit: int = _LAST_ID) -> dict[int, Reject]:
+        rows = self._db.rows(_SQL["rejects"], job=job_id, after=after, limit=limit)
+        return {id: Reject(*fields) for id, *fields in rows}
+
+    def _job(self, row: Row) -> Job:
+        job_id, report, undone_by = row
+        job = json.decode(report, type=Job)
+        if job.state in ("running", "accepting") and not self._db.job_is_locked(job_id):
+            # It may have ended between our reading it and asking; if not, its process has died.
+            for (fresh,) in self._db.rows(_SQL["report"], id=job_id):
+                job = json.decode(fresh, type=Job)
+            if job.state in ("running", "accepting"):
+                job = replace(job, state="interrupted")
+        return replace(job, undone_by=undone_by)
+
+
+def target_of(undoes: str | None) -> int | str | None:
+    """The job's id or the editgroup's ident that the column `undoes` holds."""
+    return int(undoes) if undoes and len(undoes) < 26 else undoes
+
+
+def _text(value: Job | Checkpoint) -> str:
+    return json.encode(value).decode()
+
+
+def _kept(text: str) -> str:
+    return printable(text[:_KEPT_TEXT].rstrip())

@@ -1,0 +1,38 @@
+-- name: create
+INSERT INTO job (id, kind, state, undoes, is_final_undo, step, report, checkpoint)
+VALUES (:id, :kind, :state, :undoes, :is_final_undo, 0, :report, :checkpoint);
+
+-- name: undone_by
+SELECT id FROM job WHERE undoes = :target AND is_final_undo = 1 AND state <> 'rejected';
+
+-- name: page
+SELECT id, report, (
+    SELECT max(undo.id) FROM job AS undo
+    WHERE undo.undoes = CAST(job.id AS TEXT) AND undo.is_final_undo = 1 AND undo.state <> 'rejected'
+)
+FROM job
+WHERE id < :before
+ORDER BY id DESC
+LIMIT :limit;
+
+-- name: report
+SELECT report FROM job WHERE id = :id;
+
+-- name: recipe
+SELECT recipe FROM recipe WHERE job = :id;
+
+-- name: checkpoint
+SELECT checkpoint FROM job WHERE id = :id;
+
+-- name: advance
+UPDATE job SET step = :step, checkpoint = :checkpoint WHERE id = :id AND step + 1 = :step;
+
+-- name: save
+UPDATE job SET state = :state, report = :report WHERE id = :id;
+
+-- name: rejects
+SELECT id, outcome, reason, subject, line, text
+FROM reject
+WHERE job = :job AND id > :after
+ORDER BY id
+LIMIT :limit;

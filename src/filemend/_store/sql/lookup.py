@@ -1,0 +1,131 @@
+"""From a digest, ident or revision to the files that may have it.
+
+A key is a hash of the value and a file's id, in one integer. Keys are never removed, so a look-up
+may name too many files, and whoever reads the files checks them. It never names too few: an edit's
+keys commit with the edit.
+
+A job's keys come in random order, and inserting them so would rewrite a whole table with each
+commit. They wait instead in a few packed rows for each range of hashes, which look-ups also
+read, and are settled in one sorted pass when the job ends.
+"""
+
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Mapping
+from itertools import pairwise
+
+from msgspec import msgpack
+
+from filemend._model.digests import scatter
+from filemend._store.sql.database import Database, next_id, statements
+
+_SQL = statements(__file__)
+
+KINDS = ("ident", "revision", "md5", "sha1", "sha256", "bare")
+
+FILE_BITS = 31
+MAX_FILE_ID = (1 << FILE_BITS) - 1
+_BUCKET_SHIFT = 56
+_BUCKETS = 1 << 63 - _BUCKET_SHIFT
+# Keys that are this few, or this close together, touch few pages and go straight in.
+_FEW_KEYS = 2000
+_FEW_BUCKETS = 4
+
+_unpack = msgpack.Decoder(list[int]).decode
+
+
+def stem(value: str) -> int:
+    """The key of a value, less the file's id."""
+    return scatter(value) << FILE_BITS
+
+
+class Lookup:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def candidates(
+        self, kind: str, values: Iterable[str], *, except_job: int | None = None
+    ) -> list[int]:
+        """The ids of all files that may have one of the values, in order.
+
+        A job that knows its own keys to be beside the point can spare reading them.
+        """
+        stems = sorted(set(map(stem, values)))
+        # Unsettled keys first: one that is settled between the two reads is then still seen.
+        found = self._unsettled(kind, stems, except_job)
+        keys = self._db.rows(_SQL["keys"].format(kind=kind), stems=stems, last=MAX_FILE_ID)
+        found.update([key & MAX_FILE_ID for (key,) in keys])
+        return sorted(found)
+
+    def is_empty(self, kind: str) -> bool:
+        return not self._db.rows(_SQL["any_key"].format(kind=kind), kind=kind)
+
+    def sharing_a_hash(self, kind: str, start: int, limit: int) -> tuple[list[int], int | None]:
+        """Among the next `limit` keys, the files that share their hash with another.
+
+        Also where the next call starts, or None at the end. Settle first.
+        """
+        sql = _SQL["keys_from"].format(kind=kind)
+        keys = [key for (key,) in self._db.rows(sql, start=start, limit=limit)]
+        end = keys[-1] | MAX_FILE_ID if len(keys) == limit else None
+        if end is not None:
+            rest = _SQL["keys"].format(kind=kind)
+            last_stem = end - MAX_FILE_ID
+            keys += [key for (key,) in self._db.rows(rest, stems=[last_stem], last=MAX_FILE_ID)]
+        pairs = (pair for pair in pairwise(sorted(set(keys))) if pair[0] ^ pair[1] <= MAX_FILE_ID)
+        files = sorted({key & MAX_FILE_ID for pair in pairs for key in pair})
+        return files, None if end is None or end == 2**63 - 1 else end + 1
+
+    def add(self, keys: Mapping[str, list[int]], job: int | None) -> None:
+        """Adds sorted keys of each kind, in the transaction of their edits."""
+        waiting = []
+        for kind, some in keys.items():
+            if len(some) <= _FEW_KEYS or (some[-1] - some[0]) >> _BUCKET_SHIFT < _FEW_BUCKETS:
+                self._insert(kind, some)
+                continue
+            cuts = [bisect_left(some, bucket << _BUCKET_SHIFT) for bucket in range(_BUCKETS + 1)]
+            waiting += [
+                (kind, bucket, job or 0, msgpack.encode(some[start:end]))
+                for bucket, (start, end) in enumerate(pairwise(cuts))
+                if start < end
+            ]
+        if waiting:
+            numbered = enumerate(waiting, next_id(self._db, "unsettled"))
+            columns = "id", "kind", "bucket", "job", "keys"
+            self._db.insert("unsettled", columns, ((id, *row) for id, row in numbered))
+
+    def settle(self) -> None:
+        """Moves waiting keys into their tables, in transactions short enough for other writers."""
+        buckets = iter(self._db.rows(_SQL["unsettled_buckets"]))
+        more = bool(self._db.rows(_SQL["any_unsettled"]))
+        while more:
+            moved = 0
+            with self._db.writing():
+                for kind, bucket in buckets:
+                    moved += self._settle_bucket(kind, bucket)
+                    if moved > 50_000:
+                        break
+                else:
+                    more = False
+
+    def _settle_bucket(self, kind: str, bucket: int) -> int:
+        keys: list[int] = []
+        for (packed,) in self._db.rows(_SQL["take_bucket"], kind=kind, bucket=bucket):
+            keys += _unpack(packed)
+        keys.sort()
+        self._insert(kind, keys)
+        return len(keys)
+
+    def _insert(self, kind: str, keys: list[int]) -> None:
+        if keys:
+            self._db.run(_SQL["insert"].format(kind=kind), keys=keys)
+
+    def _unsettled(self, kind: str, stems: Collection[int], except_job: int | None) -> set[int]:
+        buckets = sorted({one >> _BUCKET_SHIFT for one in stems})
+        rows = self._db.rows(_SQL["unsettled"], kind=kind, buckets=buckets, job=except_job or -1)
+        wanted = set(stems) if rows else set()
+        return {
+            key & MAX_FILE_ID
+            for (packed,) in rows
+            for key in _unpack(packed)
+            if key & ~MAX_FILE_ID in wanted
+        }

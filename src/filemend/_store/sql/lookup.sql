@@ -1,0 +1,36 @@
+-- name: keys
+SELECT key
+FROM integers(:stems) AS stem CROSS JOIN lookup_{kind}
+WHERE key BETWEEN stem.value AND stem.value + :last;
+
+-- name: keys_from
+SELECT key FROM lookup_{kind} WHERE key >= :start ORDER BY key LIMIT :limit;
+
+-- name: any_key
+SELECT 1
+WHERE EXISTS (SELECT 1 FROM lookup_{kind}) OR EXISTS (SELECT 1 FROM unsettled WHERE kind = :kind);
+
+-- name: insert
+-- The WHERE keeps SQLite from reading ON CONFLICT as part of a join.
+INSERT INTO lookup_{kind} (key)
+SELECT value FROM integers(:keys) AS new WHERE true
+ON CONFLICT DO NOTHING;
+
+-- name: unsettled
+-- Two ranges, so that the index passes over the one job's rows without reading them.
+SELECT keys
+FROM integers(:buckets) AS wanted CROSS JOIN unsettled
+WHERE kind = :kind AND bucket = wanted.value AND job < :job
+UNION ALL
+SELECT keys
+FROM integers(:buckets) AS wanted CROSS JOIN unsettled
+WHERE kind = :kind AND bucket = wanted.value AND job > :job;
+
+-- name: any_unsettled
+SELECT 1 FROM unsettled LIMIT 1;
+
+-- name: unsettled_buckets
+SELECT DISTINCT kind, bucket FROM unsettled ORDER BY kind, bucket;
+
+-- name: take_bucket
+DELETE FROM unsettled WHERE kind = :kind AND bucket = :bucket RETURNING keys;

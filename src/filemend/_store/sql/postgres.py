@@ -1,0 +1,218 @@
+"""A catalog in a PostgreSQL database, in the first schema of the connection's search path."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import lru_cache
+from typing import Any
+from urllib.parse import unquote
+
+import psycopg
+from platformdirs import user_state_path
+
+from filemend._model.errors import CatalogError
+from filemend._model.job import MAX_BATCH_SIZE
+from filemend._model.program import NAME
+from filemend._store.protocol import Costs
+from filemend._store.sql import schema
+from filemend._store.sql.database import Footprint, Row, statements
+
+_SQL = statements(__file__)
+
+_WRITE_LOCK = 0
+_PASSWORD = re.compile(r"(?<=://)[^:/@]*(:(.*))@|[?&](?:ssl)?password(=([^&]*))", re.S)
+
+# What an operator can mend, as against a mistake in our own statements.
+_OPERATIONAL = (
+    psycopg.OperationalError,
+    psycopg.InterfaceError,
+    psycopg.errors.ReadOnlySqlTransaction,
+    psycopg.errors.InsufficientPrivilege,
+    psycopg.errors.InvalidSchemaName,
+    psycopg.errors.UndefinedTable,
+)
+
+
+class Postgres:
+    costs = Costs(10_000, MAX_BATCH_SIZE, plans_in_workers=True, write_ratio=1.5)
+    footprint = Footprint(edit=124, file=95, head=95, content=75, key=66, editgroup=420)
+
+    def __init__(self, url: str) -> None:
+        self.location = url
+        self.name = _PASSWORD.sub(lambda found: found[0].replace(found[1] or found[3], ""), url)
+        self.work_dir = user_state_path(NAME) / "work"
+        self._column_types: dict[str, dict[str, int]] = {}
+        self._in_transaction = False
+        self._held_jobs: set[int] = set()
+        self._connect()
+
+    @classmethod
+    def open(cls, url: str, *, create: bool = False) -> "Postgres":
+        db = cls(url)
+        try:
+            if create and db.is_vacant():
+                with db.writing():
+                    if db.is_vacant():
+                        schema.create_catalog(db)
+            if db.is_vacant():
+                raise schema.no_catalog(db.name)
+            if "filemend_format" not in db._tables():
+                raise schema.not_a_catalog(db.name)
+        except BaseException:
+            db.close()
+            raise
+        return db
+
+    def is_vacant(self) -> bool:
+        return not self._tables()
+
+    def rows(self, sql: str, /, **parameters: Any) -> list[Row]:
+        with self._explained():
+            return self._execute(sql, parameters).fetchall()
+
+    def stream(self, sql: str, size: int, /, **parameters: Any) -> Iterator[list[Row]]:
+        with self.reading(), self._explained():
+            name = f"stream_{id(parameters)}"
+            with self._connection.cursor(name, binary=True) as cursor:
+                cursor.execute(_translated(sql), _bound(parameters))
+                while rows := cursor.fetchmany(size):
+                    yield rows
+
+    def run(self, sql: str, /, **parameters: Any) -> int:
+        with self._explained():
+            return self._execute(sql, parameters).rowcount
+
+    def insert(self, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
+        if table not in self._column_types:
+            self._column_types[table] = dict(self.rows(_SQL["column_types"], name=table))
+        statement = f"COPY {table} ({', '.join(columns)}) FROM STDIN (FORMAT BINARY)"
+        with self._explained(), self._connection.cursor().copy(statement) as copy:
+            copy.set_types([self._column_types[table][column] for column in columns])
+            for row in rows:
+                copy.write_row(row)
+
+    def define(self, script: str) -> None:
+        self._column_types.clear()
+        with self._explained():
+            self._connection.execute(script.replace(" BLOB", " BYTEA"))
+
+    def reading(self) -> AbstractContextManager[object]:
+        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        outermost = not self._in_transaction
+        with self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED"):
+            if outermost:
+                self.run(_SQL["lock_writers"], lock=_WRITE_LOCK)
+            yield
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        with self._explained(), self._connection.transaction():
+            yield
+
+    def format_version(self) -> int:
+        return int(self.rows("SELECT coalesce(max(version), 0) FROM filemend_format")[0][0])
+
+    def set_format_version(self, version: int) -> None:
+        self.define(_SQL["reset_format"])
+        self.insert("filemend_format", ["version"], [(version,)])
+
+    def lock_job(self, job_id: int) -> bool:
+        if job_id in self._held_jobs or not self.rows(_SQL["lock_job"], lock=job_id)[0][0]:
+            return False
+        self._held_jobs.add(job_id)
+        return True
+
+    def unlock_job(self, job_id: int) -> None:
+        if job_id in self._held_jobs:
+            # A lost connection has released the lock already.
+            with suppress(CatalogError):
+                self.run(_SQL["unlock_job"], lock=job_id)
+            self._held_jobs.discard(job_id)
+
+    def job_is_locked(self, job_id: int) -> bool:
+        return bool(self.rows(_SQL["job_is_locked"], lock=job_id))
+
+    def storage_faults(self) -> list[str]:
+        """None: the server's files are for its administrator to check, with pg_amcheck."""
+        return []
+
+    def size(self) -> int:
+        return int(self.rows(_SQL["size"])[0][0])
+
+    def free_bytes(self) -> None:
+        return None
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _connect(self) -> None:
+        try:
+            self._connection = psycopg.connect(
+                self.location, autocommit=True, client_encoding="utf8", application_name=NAME
+            )
+            self._connection.execute(_SQL["configure"])
+        except (psycopg.Error, ValueError) as error:
+            raise CatalogError(f"Cannot connect to {self.name}: {self._reason(error)}") from None
+        if self._connection.info.parameter_status("server_encoding") not in ("UTF8", "SQL_ASCII"):
+            self.close()
+            raise CatalogError(f"{self.name} must be a database with the encoding UTF8.")
+
+    def _execute(self, sql: str, parameters: dict[str, Any]) -> psycopg.Cursor[Row]:
+        # A job's lock went with its connection, so a job must stop. Others may simply go on.
+        if self._connection.broken and not self._in_transaction and not self._held_jobs:
+            self._connect()
+        return self._connection.execute(_translated(sql), _bound(parameters), binary=True)
+
+    def _tables(self) -> set[str]:
+        return {name for (name,) in self.rows(_SQL["tables"])}
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[None]:
+        if self._in_transaction:
+            yield
+            return
+        try:
+            self.run(begin)
+            self._in_transaction = True
+            yield
+            self.run("COMMIT")
+        except BaseException:
+            with suppress(psycopg.Error):
+                self._connection.rollback()
+            raise
+        finally:
+            self._in_transaction = False
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except _OPERATIONAL as error:
+            raise CatalogError(f"Cannot use {self.name}: {self._reason(error)}") from None
+
+    def _reason(self, error: Exception) -> str:
+        """The driver's words, which may quote the URL, or the parts of one it could not parse."""
+        reason = " ".join(str(error).split())
+        for found in _PASSWORD.finditer(self.location):
+            password = found[2] or found[4] or ""
+            parts = [password, unquote(password), *re.split(r"[@/:?]", password)]
+            for part in filter(None, parts):
+                reason = re.sub(rf"(?<!\w){re.escape(part)}(?!\w)", "***", reason)
+        return reason
+
+
+@lru_cache(maxsize=512)
+def _translated(sql: str) -> str:
+    sql = re.sub(r"integers\((:\w+)\) AS (\w+)", r"unnest(\1::bigint[]) AS \2 (value)", sql)
+    return re.sub(r"(?<!:):(\w+)", r"%(\1)s", sql.replace("%", "%%"))
+
+
+def _bound(parameters: dict[str, Any]) -> dict[str, Any]:
+    """Spells lists of integers as array literals, which is many times faster than the driver."""
+    return {
+        name: "{" + str(value)[1:-1] + "}" if isinstance(value, list) else value
+        for name, value in parameters.items()
+    }

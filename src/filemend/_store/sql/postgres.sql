@@ -1,0 +1,47 @@
+-- name: configure
+-- Every statement follows keys from a short list. The planner cannot estimate those, and would
+-- read whole tables where the statistics lag behind a running job.
+SET enable_hashjoin = off;
+SET enable_mergejoin = off;
+SET enable_seqscan = off;
+SET enable_bitmapscan = off;
+SET enable_memoize = off;
+SET join_collapse_limit = 1;
+SET max_parallel_workers_per_gather = 0;
+SET jit = off;
+SELECT set_config('synchronous_commit', 'on', false)
+WHERE current_setting('synchronous_commit') = 'off';
+
+-- name: tables
+SELECT tablename::text FROM pg_tables WHERE schemaname = current_schema();
+
+-- name: column_types
+SELECT attname::text, atttypid::bigint FROM pg_attribute WHERE attrelid = :name::regclass;
+
+-- name: reset_format
+CREATE TABLE IF NOT EXISTS filemend_format (version INTEGER NOT NULL);
+DELETE FROM filemend_format;
+
+-- name: size
+SELECT coalesce(sum(pg_total_relation_size(oid)), 0)::bigint
+FROM pg_class
+WHERE relkind = 'r' AND relnamespace = quote_ident(current_schema())::regnamespace;
+
+-- name: lock_writers
+-- Advisory locks belong to the database, so the schema's name tells its catalogs apart.
+SELECT pg_advisory_xact_lock(hashtext(current_schema()), :lock::integer);
+
+-- name: lock_job
+SELECT pg_try_advisory_lock(hashtext(current_schema()), :lock::integer);
+
+-- name: unlock_job
+SELECT pg_advisory_unlock(hashtext(current_schema()), :lock::integer);
+
+-- name: job_is_locked
+SELECT 1
+FROM pg_locks
+WHERE locktype = 'advisory'
+  AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+  AND classid = hashtext(current_schema())::oid
+  AND objid = :lock::integer::oid
+  AND granted;

@@ -1,0 +1,23 @@
+-- name: columns
+SELECT file.id, file.ident, edit.id, edit.size, edit.md5, edit.sha256, edit.mimetype,
+       edit.revision, edit.content, edit.dropped, content.fields;
+
+-- name: of_files
+FROM integers(:ids) AS wanted
+CROSS JOIN file
+CROSS JOIN edit
+LEFT JOIN content ON content.id = edit.content
+WHERE file.id = wanted.value AND edit.id = file.head;
+
+-- name: of_edits
+FROM integers(:ids) AS wanted
+CROSS JOIN edit
+CROSS JOIN file
+LEFT JOIN content ON content.id = edit.content
+WHERE edit.id = wanted.value AND file.id = edit.file;
+
+-- name: redirect
+SELECT file.ident FROM edit JOIN file ON file.id = edit.redirect WHERE edit.id = :edit;
+
+-- name: types
+SELECT id, name FROM integers(:ids) AS wanted CROSS JOIN mimetype WHERE id = wanted.value;

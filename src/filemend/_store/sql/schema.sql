@@ -1,0 +1,192 @@
+-- The catalog, at the newest format version. BIGINT PRIMARY KEY and BLOB are translated for each
+-- database. Times are RFC 3339 text in UTC, and booleans 0 or 1. The large tables declare no
+-- foreign keys, which would halve the rate of a job: `verify` checks every reference.
+
+CREATE TABLE catalog (
+    -- Makes this catalog's revision, edit and editgroup ids differ from any other's.
+    salt BLOB NOT NULL,
+    created TEXT NOT NULL
+);
+
+CREATE TABLE editor (
+    id BIGINT PRIMARY KEY,
+    ident TEXT NOT NULL UNIQUE,
+    name TEXT NOT NULL,
+    is_admin INTEGER NOT NULL,
+    is_bot INTEGER NOT NULL,
+    is_active INTEGER NOT NULL
+);
+CREATE UNIQUE INDEX editor_by_name ON editor (lower(name));
+
+CREATE TABLE token (
+    -- The SHA-256 of the token, which is itself stored nowhere.
+    hash BLOB PRIMARY KEY,
+    editor BIGINT NOT NULL REFERENCES editor,
+    created TEXT NOT NULL,
+    expires TEXT
+);
+
+CREATE TABLE job (
+    id BIGINT PRIMARY KEY,
+    kind TEXT NOT NULL,
+    state TEXT NOT NULL,
+    -- The id of the job, or the ident of the editgroup, that this one reverses.
+    undoes TEXT,
+    -- An undo of all of its target, as against a sample.
+    is_final_undo INTEGER NOT NULL,
+    step BIGINT NOT NULL,
+    -- JSON: the job as it is reported, and where it goes on.
+    report TEXT NOT NULL,
+    checkpoint TEXT NOT NULL
+);
+CREATE INDEX job_by_target ON job (undoes) WHERE undoes IS NOT NULL;
+
+-- JSON: what the job was asked to do. It may be long, so it is not rewritten with each checkpoint.
+CREATE TABLE recipe (
+    job BIGINT PRIMARY KEY REFERENCES job,
+    recipe TEXT NOT NULL
+);
+
+-- A job's first rejects of each outcome. Its rejects file has them all.
+CREATE TABLE reject (
+    id BIGINT PRIMARY KEY,
+    job BIGINT NOT NULL REFERENCES job,
+    outcome TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    line BIGINT,
+    text TEXT NOT NULL
+);
+CREATE INDEX reject_by_job ON reject (job, id);
+
+CREATE TABLE editgroup (
+    id BIGINT PRIMARY KEY,
+    editor BIGINT NOT NULL,
+    job BIGINT,
+    description TEXT,
+    extra TEXT,
+    created TEXT NOT NULL,
+    submitted TEXT,
+    rejected TEXT,
+    -- The changelog: accepted groups, numbered from 1 without a gap in the order of their commits.
+    changelog_index BIGINT,
+    accepted TEXT
+);
+CREATE UNIQUE INDEX changelog ON editgroup (changelog_index) WHERE changelog_index IS NOT NULL;
+CREATE INDEX editgroup_by_job ON editgroup (job, id) WHERE job IS NOT NULL;
+CREATE INDEX editgroup_by_editor ON editgroup (editor, id);
+CREATE INDEX editgroup_waiting ON editgroup (job, id)
+    WHERE submitted IS NOT NULL AND accepted IS NULL AND rejected IS NULL;
+
+CREATE TABLE annotation (
+    id BIGINT PRIMARY KEY,
+    editgroup BIGINT NOT NULL REFERENCES editgroup,
+    editor BIGINT NOT NULL REFERENCES editor,
+    created TEXT NOT NULL,
+    comment TEXT,
+    extra TEXT
+);
+CREATE INDEX annotation_by_editgroup ON annotation (editgroup, id);
+CREATE INDEX annotation_by_editor ON annotation (editor, id);
+
+CREATE TABLE file (
+    id BIGINT PRIMARY KEY,
+    -- The newest accepted edit: the only thing about a file that is ever overwritten.
+    head BIGINT,
+    -- The edit that proposed the file, if it was not accepted at once.
+    draft BIGINT,
+    ident TEXT NOT NULL
+);
+
+-- An edit, with the revision that it made. Without content, it redirects or deletes its file.
+CREATE TABLE edit (
+    id BIGINT PRIMARY KEY,
+    -- The file's head when this was planned. It is accepted only if that is still the head, so
+    -- following `prev` from a head gives the file's history.
+    prev BIGINT,
+    -- Line or offset within the origin.
+    position BIGINT,
+    size BIGINT,
+    content BIGINT,
+    -- A bit for each of the content's URLs that this revision does not have.
+    dropped BIGINT,
+    file INTEGER NOT NULL,
+    -- NULL once the edit has been taken out of its group.
+    editgroup INTEGER,
+    redirect INTEGER,
+    origin INTEGER,
+    mimetype INTEGER,
+    -- A bit for each field that differs from `prev`, and for each value that is missing.
+    changed SMALLINT NOT NULL,
+    gaps SMALLINT,
+    md5 BLOB,
+    sha256 BLOB,
+    -- The revision's UUID, if it was loaded or returned to. Otherwise that follows from `id`.
+    revision BLOB
+);
+CREATE INDEX edit_by_redirect ON edit (redirect) WHERE redirect IS NOT NULL;
+
+-- Runs of consecutive edits of one editgroup: an index of one row for a hundred edits.
+CREATE TABLE span (
+    first_edit BIGINT PRIMARY KEY,
+    last_edit BIGINT NOT NULL,
+    editgroup BIGINT NOT NULL,
+    -- Every field that any of them changes.
+    changed INTEGER NOT NULL
+);
+CREATE INDEX span_by_editgroup ON span (editgroup);
+
+-- The fields that seldom change, which revisions share. `id` is that of the edit that brought them.
+CREATE TABLE content (
+    id BIGINT PRIMARY KEY,
+    -- JSON: sha1, content_scope, urls, release_ids and extra, as in a dump.
+    fields TEXT NOT NULL
+);
+
+CREATE TABLE mimetype (
+    id BIGINT PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE
+);
+
+-- The part of the evidence that edits share.
+CREATE TABLE origin (
+    id BIGINT PRIMARY KEY,
+    evidence TEXT NOT NULL
+);
+
+-- How many active files have each combination of gaps and type (0 for none).
+CREATE TABLE tally (
+    gaps INTEGER NOT NULL,
+    mimetype INTEGER NOT NULL,
+    files BIGINT NOT NULL,
+    PRIMARY KEY (gaps, mimetype)
+);
+
+-- What came of the last search for a file's bytes in an index or on the network.
+CREATE TABLE attempt (
+    file BIGINT NOT NULL,
+    source TEXT NOT NULL,
+    outcome TEXT NOT NULL,
+    job BIGINT NOT NULL,
+    PRIMARY KEY (file, source)
+);
+
+-- Look-ups. A key is a 32-bit hash followed by a 31-bit file id. See lookup.py.
+CREATE TABLE lookup_ident (key BIGINT PRIMARY KEY);
+CREATE TABLE lookup_revision (key BIGINT PRIMARY KEY);
+CREATE TABLE lookup_md5 (key BIGINT PRIMARY KEY);
+CREATE TABLE lookup_sha1 (key BIGINT PRIMARY KEY);
+CREATE TABLE lookup_sha256 (key BIGINT PRIMARY KEY);
+-- The other digests of files that lack a SHA-1.
+CREATE TABLE lookup_bare (key BIGINT PRIMARY KEY);
+
+-- Keys on their way into those tables, as MessagePack arrays.
+CREATE TABLE unsettled (
+    id BIGINT PRIMARY KEY,
+    kind TEXT NOT NULL,
+    bucket INTEGER NOT NULL,
+    -- 0 for an edit that no job made.
+    job BIGINT NOT NULL,
+    keys BLOB NOT NULL
+);
+CREATE INDEX unsettled_by_bucket ON unsettled (kind, bucket, job);

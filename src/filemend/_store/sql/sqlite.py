@@ -1,0 +1,286 @@
+"""A catalog in one SQLite file."""
+
+import os
+import shutil
+import time
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import lru_cache
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import apsw
+
+from filemend._model.errors import CatalogError
+from filemend._model.job import MAX_BATCH_SIZE
+from filemend._store.protocol import Costs
+from filemend._store.sql import schema
+from filemend._store.sql.database import Footprint, Row
+from filemend._system.locks import FileLock
+
+APPLICATION_ID = int.from_bytes(b"fmnd")
+
+_ROWS_PER_INSERT = 50
+_LOG_PAGES = 16_000
+_SECONDS_BETWEEN_TRIES = 0.002
+_SECONDS_TO_WAIT_FOR_READERS = 0.5
+
+_ADVICE: dict[type[apsw.Error], str] = {
+    apsw.FullError: "the disk is full. Free some space; nothing was half written",
+    apsw.ReadOnlyError: "it is read-only. The file and its folder must both be writable",
+    apsw.CantOpenError: "it cannot be opened. Check the rights to the file and its folder",
+    apsw.IOError: "the disk refused a read or write. Is it full? Nothing was half written",
+    apsw.CorruptError: "the file is damaged. Restore it from a copy",
+    apsw.NotADBError: "the file is damaged. Restore it from a copy",
+}
+
+
+class Sqlite:
+    costs = Costs(20_000, MAX_BATCH_SIZE, plans_in_workers=True, write_ratio=0.5)
+    footprint = Footprint(edit=47, file=42, head=0, content=40, key=14, editgroup=175)
+
+    def __init__(self, path: Path, *, frozen: bool = False) -> None:
+        """Connects to an existing file. A frozen one is read without a lock or a side file."""
+        self.name = str(path)
+        self._path = path.resolve()
+        self.location = str(self._path)
+        self.work_dir = self._beside("-work")
+        self._job_locks: dict[int, FileLock] = {}
+        self._give_up_at = float("inf")
+        self._restart_log_at = 4 * _LOG_PAGES
+        self._log_pages = 0
+        access = apsw.SQLITE_OPEN_READONLY if frozen else apsw.SQLITE_OPEN_READWRITE
+        with self._explained():
+            self._connection = apsw.Connection(
+                self._path.as_uri() + ("?immutable=1" if frozen else ""),
+                access | apsw.SQLITE_OPEN_URI,
+            )
+            self._connection.set_busy_handler(self._wait)
+            self._connection.set_wal_hook(self._note_log_size)
+
+    @classmethod
+    def open(cls, path: Path, *, create: bool = False) -> "Sqlite":
+        if create and _is_vacant(path):
+            cls._create(path)
+        if _is_vacant(path):
+            raise schema.no_catalog(str(path))
+        # Merely opening another program's database would play back its log.
+        probe = cls(path, frozen=True)
+        try:
+            probe._check_header()
+        finally:
+            probe.close()
+        writable = os.access(path, os.W_OK) and os.access(probe._path.parent, os.W_OK)
+        db = cls(path, frozen=not writable and not probe._beside("-wal").exists())
+        db.configure()
+        return db
+
+    @classmethod
+    def _create(cls, path: Path) -> None:
+        """Builds the catalog under another name, so that nobody sees half of one."""
+        partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+        try:
+            db = cls.blank(partial)
+            with db.writing():
+                schema.create_catalog(db)
+            db.finish_building()
+            lock = FileLock(path.with_name(f".{path.name}.lock"))
+            while not lock.acquire():
+                time.sleep(_SECONDS_BETWEEN_TRIES)
+            if _is_vacant(path):
+                partial.replace(path.resolve())
+            lock.release()
+        except OSError as error:
+            raise CatalogError(f"Cannot create {path}: {error.strerror}.") from error
+        finally:
+            with suppress(OSError):
+                partial.unlink()
+
+    @classmethod
+    def blank(cls, path: Path) -> "Sqlite":
+        """A new file without tables or a journal. End with `finish_building`."""
+        path.write_bytes(b"")
+        db = cls(path)
+        db.rows(f"PRAGMA journal_mode = MEMORY; PRAGMA application_id = {APPLICATION_ID}")
+        return db
+
+    def finish_building(self) -> None:
+        self.rows("PRAGMA journal_mode = WAL")
+        self.close()
+
+    def configure(self) -> None:
+        self.rows(
+            "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;"
+            "PRAGMA cache_size = -32000; PRAGMA journal_size_limit = 300000000"
+        )
+
+    def rows(self, sql: str, /, **parameters: Any) -> list[Row]:
+        with self._explained():
+            return self._execute(sql, parameters).fetchall()
+
+    def stream(self, sql: str, size: int, /, **parameters: Any) -> Iterator[list[Row]]:
+        with self._explained():
+            cursor = self._execute(sql, parameters)
+            while rows := list(islice(cursor, size)):
+                yield rows
+
+    def run(self, sql: str, /, **parameters: Any) -> int:
+        self.rows(sql, **parameters)
+        return self._connection.changes()
+
+    def insert(self, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
+        values = list(chain.from_iterable(rows))
+        step = _ROWS_PER_INSERT * len(columns)
+        with self._explained():
+            for start in range(0, len(values), step):
+                some = values[start : start + step]
+                sql = _insert_statement(table, tuple(columns), len(some) // len(columns))
+                self._connection.execute(sql, some)
+
+    def define(self, script: str) -> None:
+        # Only with this spelling is the key the row's own id, and not a second index.
+        self.rows(script.replace("BIGINT PRIMARY KEY", "INTEGER PRIMARY KEY"))
+
+    def reading(self) -> AbstractContextManager[object]:
+        return self._transaction("BEGIN")
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        with self._transaction("BEGIN IMMEDIATE"):
+            yield
+        if self._log_pages >= _LOG_PAGES and not self._connection.in_transaction:
+            self._fold_log()
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        with self._explained(), self._connection:
+            yield
+
+    def format_version(self) -> int:
+        return self._pragma("user_version")
+
+    def set_format_version(self, version: int) -> None:
+        self.rows(f"PRAGMA user_version = {version:d}")
+
+    def lock_job(self, job_id: int) -> bool:
+        lock = self._job_lock(job_id)
+        try:
+            if not lock.acquire():
+                return False
+        except OSError as error:
+            raise CatalogError(f"Cannot write beside {self.name}: {error.strerror}.") from error
+        self._job_locks[job_id] = lock
+        return True
+
+    def unlock_job(self, job_id: int) -> None:
+        if lock := self._job_locks.pop(job_id, None):
+            lock.release()
+
+    def job_is_locked(self, job_id: int) -> bool:
+        return self._job_lock(job_id).is_held()
+
+    def storage_faults(self) -> list[str]:
+        return [fault for (fault,) in self.rows("PRAGMA integrity_check(20)") if fault != "ok"]
+
+    def size(self) -> int:
+        return self._pragma("page_count") * self._pragma("page_size")
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self._path).free
+
+    def close(self) -> None:
+        for job_id in list(self._job_locks):
+            self.unlock_job(job_id)
+        self._connection.close(force=True)
+
+    def _check_header(self) -> None:
+        try:
+            # The header may count pages that a checkpoint has yet to write.
+            self._connection.execute("PRAGMA writable_schema = ON")
+            ours = self._connection.pragma("application_id") == APPLICATION_ID
+        except (apsw.NotADBError, apsw.CorruptError):
+            ours = False
+        if not ours:
+            raise schema.not_a_catalog(self.name)
+        schema.refuse_newer(self.name, self.format_version())
+
+    def _execute(self, sql: str, parameters: dict[str, Any]) -> apsw.Cursor:
+        for name, value in parameters.items():
+            if isinstance(value, list):
+                parameters[name] = apsw.carray(array("q", value)) if value else None
+        return self._connection.execute(sql.replace("integers(", "carray("), parameters or None)
+
+    def _pragma(self, name: str) -> int:
+        return int(self.rows(f"PRAGMA {name}")[0][0])
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[None]:
+        if self._connection.in_transaction:
+            yield
+            return
+        try:
+            self.rows(begin)
+            yield
+            self.rows("COMMIT")
+        finally:
+            if self._connection.in_transaction:
+                self.rows("ROLLBACK")
+
+    def _wait(self, tries: int) -> bool:
+        """Waits for another writer as long as it takes: its transaction will end."""
+        time.sleep(_SECONDS_BETWEEN_TRIES)
+        return time.monotonic() < self._give_up_at
+
+    def _note_log_size(self, connection: apsw.Connection, schema_name: str, pages: int) -> int:
+        self._log_pages = pages
+        return apsw.SQLITE_OK
+
+    def _fold_log(self) -> None:
+        """Moves the write-ahead log into the file.
+
+        The log starts again only in a moment without readers, which a job's own workers may never
+        leave. So once it is long, wait a little for them; a long export is not worth waiting for.
+        """
+        insist = self._log_pages >= self._restart_log_at
+        mode = apsw.SQLITE_CHECKPOINT_RESTART if insist else apsw.SQLITE_CHECKPOINT_PASSIVE
+        self._give_up_at = time.monotonic() + _SECONDS_TO_WAIT_FOR_READERS
+        try:
+            self._connection.wal_checkpoint(mode=mode)
+            if insist:
+                self._restart_log_at = 4 * _LOG_PAGES
+        except (apsw.BusyError, apsw.FullError, apsw.IOError):
+            # The commit is safe in the log. A full disk will stop the next one.
+            self._restart_log_at = self._log_pages + 4 * _LOG_PAGES
+        finally:
+            self._give_up_at = float("inf")
+            self._log_pages = 0
+
+    def _job_lock(self, job_id: int) -> FileLock:
+        return FileLock(self._beside(f"-job-{job_id}.lock"))
+
+    def _beside(self, suffix: str) -> Path:
+        return self._path.with_name(self._path.name + suffix)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except tuple(_ADVICE) as error:
+            raise CatalogError(f"Cannot use {self.name}: {_ADVICE[type(error)]}.") from error
+        except apsw.SQLError as error:
+            if "no such" not in str(error):
+                raise
+            raise CatalogError(f"{self.name} is damaged: {error}.") from error
+
+
+def _is_vacant(path: Path) -> bool:
+    return not path.exists() or (path.is_file() and path.stat().st_size == 0)
+
+
+@lru_cache(maxsize=256)
+def _insert_statement(table: str, columns: tuple[str, ...], count: int) -> str:
+    # FAIL spares SQLite a journal for each statement; the transaction is rolled back anyway.
+    row = f"({','.join('?' * len(columns))})"
+    return f"INSERT OR FAIL INTO {table} ({','.join(columns)}) VALUES {','.join([row] * count)}"

@@ -1,0 +1,123 @@
+-- name: fault: file {} has neither a head nor a draft
+SELECT ident FROM file WHERE head IS NULL AND draft IS NULL;
+
+-- name: fault: the head of file {} (edit row {}) is not an accepted edit of that file
+SELECT file.ident, file.head
+FROM file
+LEFT JOIN edit ON edit.id = file.head
+LEFT JOIN editgroup ON editgroup.id = edit.editgroup
+WHERE file.head IS NOT NULL AND (edit.file IS DISTINCT FROM file.id OR editgroup.accepted IS NULL);
+
+-- name: fault: the draft of file {} (edit row {}) is not an edit of that file
+SELECT file.ident, file.draft
+FROM file LEFT JOIN edit ON edit.id = file.draft
+WHERE file.draft IS NOT NULL AND edit.file IS DISTINCT FROM file.id;
+
+-- name: fault: edit row {} belongs to file row {}, which is not there
+SELECT edit.id, edit.file FROM edit LEFT JOIN file ON file.id = edit.file WHERE file.id IS NULL;
+
+-- name: fault: edit row {} follows edit row {}, which is not an earlier accepted edit of its file
+SELECT edit.id, edit.prev
+FROM edit
+LEFT JOIN edit AS earlier ON earlier.id = edit.prev
+LEFT JOIN editgroup ON editgroup.id = earlier.editgroup
+WHERE edit.prev IS NOT NULL
+  AND (earlier.file IS DISTINCT FROM edit.file OR edit.prev >= edit.id OR accepted IS NULL);
+
+-- name: fault: edit row {} names content, a type, evidence or a redirect target that is not there
+SELECT edit.id
+FROM edit
+LEFT JOIN content ON content.id = edit.content
+LEFT JOIN mimetype ON mimetype.id = edit.mimetype
+LEFT JOIN origin ON origin.id = edit.origin
+LEFT JOIN file ON file.id = edit.redirect
+WHERE content.id IS DISTINCT FROM edit.content OR mimetype.id IS DISTINCT FROM edit.mimetype
+   OR origin.id IS DISTINCT FROM edit.origin OR file.id IS DISTINCT FROM edit.redirect;
+
+-- name: fault: edit row {} has a digest or a revision of the wrong length
+SELECT id FROM edit WHERE length(md5) <> 16 OR length(sha256) <> 32 OR length(revision) <> 16;
+
+-- name: fault: edit rows {} to {} are not all there, or not all in editgroup row {}
+SELECT first_edit, last_edit, editgroup
+FROM span
+WHERE last_edit - first_edit + 1 <> (
+    SELECT count(*) FROM edit
+    WHERE edit.id BETWEEN first_edit AND last_edit
+      AND coalesce(edit.editgroup, span.editgroup) = span.editgroup
+) OR NOT EXISTS (SELECT 1 FROM editgroup WHERE editgroup.id = span.editgroup);
+
+-- name: fault: edit row {} is in no editgroup's span
+SELECT id
+FROM edit
+WHERE id IN (SELECT 1 UNION ALL SELECT last_edit + 1 FROM span)
+  AND NOT EXISTS (SELECT 1 FROM span WHERE first_edit = edit.id);
+
+-- name: fault: editgroup row {} names an editor or a job that is not there
+SELECT editgroup.id
+FROM editgroup
+LEFT JOIN editor ON editor.id = editgroup.editor
+LEFT JOIN job ON job.id = editgroup.job
+WHERE editor.id IS NULL OR job.id IS DISTINCT FROM editgroup.job;
+
+-- name: fault: editgroup row {} is at odds with itself on whether it is accepted
+SELECT id
+FROM editgroup
+WHERE (accepted IS NULL) <> (changelog_index IS NULL)
+   OR (accepted IS NOT NULL AND rejected IS NOT NULL);
+
+-- name: fault: the changelog has a gap before entry {}
+SELECT changelog_index
+FROM editgroup
+WHERE changelog_index <> 1 AND NOT EXISTS (
+    SELECT 1 FROM editgroup AS earlier
+    WHERE earlier.changelog_index = editgroup.changelog_index - 1
+);
+
+-- name: fault: edit row {} is in the changelog before the edit that it follows
+SELECT edit.id
+FROM edit
+JOIN editgroup ON editgroup.id = edit.editgroup
+JOIN edit AS earlier ON earlier.id = edit.prev
+JOIN editgroup AS earlier_group ON earlier_group.id = earlier.editgroup
+WHERE editgroup.changelog_index <= earlier_group.changelog_index;
+
+-- name: fault: file {} redirects to file {}, which is itself a redirect or was never accepted
+SELECT file.ident, target.ident
+FROM edit
+JOIN file ON file.id = edit.file AND file.head = edit.id
+JOIN file AS target ON target.id = edit.redirect
+LEFT JOIN edit AS onward ON onward.id = target.head
+WHERE edit.redirect IS NOT NULL AND (onward.id IS NULL OR onward.redirect IS NOT NULL);
+
+-- name: fault: job {} has lost its recipe
+SELECT id FROM job WHERE NOT EXISTS (SELECT 1 FROM recipe WHERE recipe.job = job.id);
+
+-- name: jobs
+SELECT id, report, checkpoint,
+       (SELECT count(*) FROM editgroup WHERE editgroup.job = job.id),
+       (
+           SELECT coalesce(sum(last_edit - first_edit + 1), 0)
+           FROM editgroup CROSS JOIN span
+           WHERE editgroup.job = job.id AND span.editgroup = editgroup.id
+       )
+FROM job;
+
+-- name: histories
+WITH RECURSIVE chain (id, prev, changed, gaps, is_head) AS (
+    SELECT edit.id, edit.prev, edit.changed, edit.gaps, 1
+    FROM file CROSS JOIN edit
+    WHERE file.id > :start AND file.id <= :end AND edit.id = file.head
+    UNION ALL
+    SELECT edit.id, edit.prev, edit.changed, edit.gaps, 0
+    FROM chain CROSS JOIN edit
+    WHERE edit.id = chain.prev
+)
+SELECT * FROM chain;
+
+-- name: accepted_edits
+SELECT edit.id, file.ident
+FROM edit CROSS JOIN editgroup CROSS JOIN file
+WHERE editgroup.id = edit.editgroup AND editgroup.accepted IS NOT NULL AND file.id = edit.file;
+
+-- name: idents
+SELECT ident FROM integers(:ids) AS wanted CROSS JOIN file WHERE id = wanted.value;
