@@ -69,7 +69,7 @@ def warc_record(kind, url, block, fields=None, version="1.0"):
     """Any record. A field given as None is left out."""
     fields = {
         "WARC-Type": kind,
-        "WARC-Record-ID": f"<{uuid.uuid5(uuid.NAMESPACE_URL, f'{kind} {url}').urn}>",
+        "WARC-Record-ID": f"<{uuid.uuid5(uuid.NAMESPACE_URL, f'{kind} {url!a}').urn}>",
         "WARC-Date": DATE,
         "WARC-Target-URI": url,
         "Content-Length": len(block),

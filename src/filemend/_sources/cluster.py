@@ -1,5 +1,6 @@
 """Where reading is done: in processes on this machine, or on a Dask cluster."""
 
+import logging
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager
@@ -43,6 +44,8 @@ def _cluster(address: str) -> Iterator[Pool]:
     except ImportError:
         raise missing_extra("cluster", "--scheduler") from None
 
+    # Dask logs a traceback for each failure that is put into words below.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     dask: Any = distributed  # Its functions are not annotated.
     try:
         client = dask.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)

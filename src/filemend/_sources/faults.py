@@ -24,3 +24,13 @@ class Damage(Struct, frozen=True):
         member = f", {self.member}" if self.member else ""
         offset = "" if self.offset is None else f", offset {self.offset}"
         return f"{self.source}{member}{offset}: {self.cause}."
+
+
+def unreadable(
+    source: str, error: OSError, offset: int | None = None, member: str | None = None
+) -> Damage:
+    return Damage(source, offset, f"cannot be read ({cause_of(error)})", member)
+
+
+def cause_of(error: OSError) -> str:
+    return error.strerror or str(error)

@@ -89,20 +89,19 @@ def is_successful(status: int | None) -> bool:
 class _Meter:
     """Hashes one form of a body as it passes."""
 
-    def __init__(self, name: FormName, chunks: Chunks) -> None:
+    def __init__(self, name: FormName) -> None:
         self.name = name
         self.mimetype: str | None = None
         self.size = 0
         self._sha1 = hashlib.sha1(usedforsecurity=False)
         self._md5 = hashlib.md5(usedforsecurity=False)
         self._sha256 = hashlib.sha256()
-        self.chunks = self._measure(chunks)
 
     def form(self) -> Form:
         digests = self._sha1.hexdigest(), self._md5.hexdigest(), self._sha256.hexdigest()
         return Form(self.name, *digests, self.size, self.mimetype)
 
-    def _measure(self, chunks: Chunks) -> Chunks:
+    def measure(self, chunks: Chunks) -> Chunks:
         for chunk in chunks:
             self.size += len(chunk)
             self._sha1.update(chunk)
@@ -116,16 +115,16 @@ class _Body:
 
     def __init__(self, chunks: Chunks) -> None:
         self.fault: DamageError | None = None
-        self._meters = [_Meter("stored", chunks)]
-        self._chunks = self._meters[0].chunks
+        self._meters: list[_Meter] = []
+        # Each stage draws on the one before.
+        self._stages = [chunks]
         self._is_decoded = False
+        self._measure("stored")
 
     def dechunk(self) -> None:
         if codings.is_chunked(self._peek()):
-            self._meters.append(
-                _Meter("dechunked", self._until_fault(codings.dechunk(self._chunks)))
-            )
-            self._chunks = self._meters[-1].chunks
+            self._stages.append(self._until_fault(codings.dechunk(self._stages[-1])))
+            self._measure("dechunked")
 
     def decode(self, name: str) -> None:
         decoder = codings.find_decoder(name, self._peek())
@@ -134,26 +133,29 @@ class _Body:
         if not self._is_decoded:
             self._meters[-1].mimetype = decoder.mimetype
         self._is_decoded = True
-        self._chunks = self._until_fault(self._within_limit(decoder.decode(self._chunks)))
+        self._stages.append(self._until_fault(self._within_limit(decoder.decode(self._stages[-1]))))
 
     def read_into(self, sample: Sample) -> Form:
         """Runs the pipeline, and gives the last form."""
         if self._is_decoded:
-            self._meters.append(_Meter("decoded", self._chunks))
-            self._chunks = self._meters[-1].chunks
-        for chunk in self._chunks:
+            self._measure("decoded")
+        for chunk in self._stages[-1]:
             sample.add(chunk)
-        # A decoder may stop early, but the forms before it are to be measured whole.
-        for meter in reversed(self._meters):
-            drain(meter.chunks)
+        # A decoder may stop early, but the stages before it are to be measured and checked whole.
+        for stage in reversed(self._stages):
+            drain(stage)
         return self._meters[-1].form()
 
     def earlier_forms(self) -> list[Form]:
         return [meter.form() for meter in self._meters[:-1]]
 
+    def _measure(self, name: FormName) -> None:
+        self._meters.append(_Meter(name))
+        self._stages[-1] = self._meters[-1].measure(self._stages[-1])
+
     def _peek(self) -> bytes:
-        head = take_head(self._chunks, codings.PROBE_BYTES)
-        self._chunks = put_back(head, self._chunks)
+        head = take_head(self._stages[-1], codings.PROBE_BYTES)
+        self._stages[-1] = put_back(head, self._stages[-1])
         return head
 
     def _within_limit(self, chunks: Chunks) -> Chunks:

@@ -20,6 +20,7 @@ from filemend._sources.slices import (
     END,
     START,
     Harvest,
+    Item,
     Position,
     Slice,
     Task,
@@ -84,8 +85,6 @@ class _Scan:
         self._as_files = as_files
         self._done = done
         self._sizes = sizes
-        # What the walk has met besides files, until the next part takes it.
-        self._remarks: list[Damage | Skipped] = []
         # The file whose slices are being taken, and where its next record is known to start.
         self._file: StoredFile | None = None
         self._reached = START
@@ -108,26 +107,22 @@ class _Scan:
 
     def _tasks(self, entries: Iterator[Entry]) -> Iterator[Task]:
         """Gathers small files, and cuts large archives."""
-        batch: list[Slice] = []
+        batch: list[Item] = []
         size = 0
-        for entry in entries:
-            if isinstance(entry, StoredFile):
-                slices = self._slices(entry)
-            else:
-                slices = iter(())
-                if _remark_key(entry) not in self._done:
-                    self._remarks.append(entry)
-            for piece in slices:
-                batch.append(piece)
-                size += piece.file.size
-                if size >= self._sizes.bytes or len(batch) >= self._sizes.files:
-                    yield self._task(batch)
-                    batch, size = [], 0
-            if len(self._remarks) >= self._sizes.files:
+        for item in chain.from_iterable(map(self._items, entries)):
+            batch.append(item)
+            size += item.file.size if isinstance(item, Slice) else 0
+            if size >= self._sizes.bytes or len(batch) >= self._sizes.files:
                 yield self._task(batch)
                 batch, size = [], 0
-        if batch or self._remarks:
+        if batch:
             yield self._task(batch)
+
+    def _items(self, entry: Entry) -> Iterator[Item]:
+        if isinstance(entry, StoredFile):
+            yield from self._slices(entry)
+        elif _unread_key(entry) not in self._done:
+            yield entry
 
     def _slices(self, file: StoredFile) -> Iterator[Slice]:
         cursor = self._done.get(file.key, START) if self._done else START
@@ -142,13 +137,18 @@ class _Scan:
             if file is not self._file or self._reached < stop:
                 yield Slice(file, begin, stop, is_guess=begin != start and begin.offset > 0)
 
-    def _task(self, slices: list[Slice]) -> Task:
-        return Task(slices, self._as_files, self._sizes.findings)
+    def _task(self, items: list[Item]) -> Task:
+        return Task(items, self._as_files, self._sizes.findings)
 
     def _take(self, task: Task, harvests: list[Harvest], executor: Executor) -> Iterator[Part]:
         """Keeps each harvest that starts where the last one ended, and has the rest read again."""
-        part = self._new_part()
-        for piece, harvest in zip(task.slices, harvests, strict=True):
+        part = Part()
+        unclaimed = iter(harvests)
+        for piece in task.items:
+            if not isinstance(piece, Slice):
+                _add_unread(part, piece)
+                continue
+            harvest = next(unclaimed)
             if piece.file is not self._file:
                 self._file, self._reached = piece.file, piece.start
             if self._reached < piece.stop and harvest.start == self._reached:
@@ -161,13 +161,6 @@ class _Scan:
                 self._add(part, piece.file, executor.submit(read_task, rest).result()[0])
         if part.cursors:
             yield part
-
-    def _new_part(self) -> Part:
-        part = Part(cursors={_remark_key(remark): FINISHED for remark in self._remarks})
-        part.damages += (remark for remark in self._remarks if isinstance(remark, Damage))
-        part.skipped += (remark for remark in self._remarks if isinstance(remark, Skipped))
-        self._remarks.clear()
-        return part
 
     def _add(self, part: Part, file: StoredFile, harvest: Harvest) -> None:
         for finding in harvest.findings:
@@ -186,9 +179,17 @@ class _InProcess(Executor):
         return future
 
 
-def _remark_key(remark: Damage | Skipped) -> str:
+def _add_unread(part: Part, entry: Damage | Skipped) -> None:
+    if isinstance(entry, Damage):
+        part.damages.append(entry)
+    else:
+        part.skipped.append(entry)
+    part.cursors[_unread_key(entry)] = FINISHED
+
+
+def _unread_key(entry: Damage | Skipped) -> str:
     """Unlike any file's key, so that a resumed scan reads a file that has become readable."""
-    return f"unread:{remark.source}"
+    return f"unread:{entry.source}"
 
 
 def _copy_standard_input(stack: ExitStack) -> StoredFile:

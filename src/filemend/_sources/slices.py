@@ -14,9 +14,9 @@ from filemend._model.limits import MAX_SIZE
 from filemend._model.observation import Observation, Place
 from filemend._sources.archives.reader import Archive, Finding, open_archive
 from filemend._sources.blobs import Blob, read_chunks
-from filemend._sources.faults import Damage, DamageError
+from filemend._sources.faults import Damage, DamageError, unreadable
 from filemend._sources.payload import observe_body
-from filemend._sources.storage import StoredFile, cause_of, open_blob
+from filemend._sources.storage import Skipped, StoredFile, open_blob
 from filemend._sources.zips import is_wacz, open_member, open_zip, warc_names
 
 
@@ -51,10 +51,14 @@ class Harvest(Struct):
     findings: list[Finding]
 
 
+# What could not be listed as a file only keeps its place in the order.
+Item = Slice | Damage | Skipped
+
+
 class Task(Struct, frozen=True):
     """One call's worth of slices."""
 
-    slices: list[Slice]
+    items: list[Item]
     as_files: bool
     # Once it has found this many things, a task leaves the rest of its archives unread.
     max_findings: int
@@ -64,9 +68,10 @@ def read_task(task: Task) -> list[Harvest]:
     """A harvest for each slice. This is all that a worker does, here or on a cluster."""
     harvests = []
     room = task.max_findings
-    for piece in task.slices:
-        harvests.append(_read_slice(piece, task.as_files, room))
-        room -= len(harvests[-1].findings)
+    for item in task.items:
+        if isinstance(item, Slice):
+            harvests.append(_read_slice(item, task.as_files, room))
+            room -= len(harvests[-1].findings)
     return harvests
 
 
@@ -92,8 +97,7 @@ def _read_slice(piece: Slice, as_files: bool, room: int) -> Harvest:
                 harvest.findings.append(_observe_file(blob, file))
                 harvest.end = END
     except OSError as error:
-        offset = harvest.end.offset or None
-        harvest.findings.append(Damage(file.name, offset, f"cannot be read ({cause_of(error)})"))
+        harvest.findings.append(unreadable(file.name, error))
         harvest.end = END
     return harvest
 
@@ -115,21 +119,32 @@ def _read_archives(blob: Blob, piece: Slice, harvest: Harvest, room: int) -> boo
         if isinstance(archive, Damage):
             harvest.findings.append(archive)
             continue
-        if harvest.start is None:
-            stop = piece.stop.offset if piece.stop.member == index else MAX_SIZE
-            if not archive.guess_start(piece.start.offset, stop):
+        try:
+            if not _read_records(archive, piece.stop, harvest, room):
                 return True
-            harvest.start = Position(index, *archive.stream.position)
-        else:
-            with suppress(DamageError):  # The next record meets it again.
-                archive.stream.seek(harvest.end.offset, harvest.end.skip)
-        while archive.has_record():
-            harvest.end = Position(index, *archive.stream.position)
-            if harvest.end >= piece.stop or len(harvest.findings) >= max(room, 1):
-                return True
-            harvest.findings += archive.read_on()
+        except OSError as error:
+            offset = harvest.end.offset
+            harvest.findings.append(unreadable(piece.file.name, error, offset, archive.member))
     harvest.end = END
     return is_archive
+
+
+def _read_records(archive: Archive, stop: Position, harvest: Harvest, room: int) -> bool:
+    """Reads on from the harvest's end. True if that finishes the archive."""
+    index, offset, skip = harvest.end
+    if harvest.start is None:
+        if not archive.guess_start(offset, stop.offset if stop.member == index else MAX_SIZE):
+            return False
+        harvest.start = Position(index, *archive.stream.position)
+    else:
+        with suppress(DamageError):  # The next record meets it again.
+            archive.stream.seek(offset, skip)
+    while archive.has_record():
+        harvest.end = Position(index, *archive.stream.position)
+        if harvest.end >= stop or len(harvest.findings) >= room:
+            return False
+        harvest.findings += archive.read_on()
+    return True
 
 
 def _archives(blob: Blob, name: str, first: int) -> Iterator[tuple[int, Archive | Damage]]:

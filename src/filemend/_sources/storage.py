@@ -16,7 +16,7 @@ from filemend._model.locations import file_url, local_path
 from filemend._model.wording import printable
 from filemend._sources import remote
 from filemend._sources.blobs import Blob
-from filemend._sources.faults import Damage
+from filemend._sources.faults import Damage, cause_of, unreadable
 
 STANDARD_INPUT = "-"
 
@@ -85,10 +85,6 @@ def open_blob(address: str) -> AbstractContextManager[Blob]:
     return closing(remote.RemoteFile(address) if is_remote(address) else _LocalFile(address))
 
 
-def cause_of(error: OSError) -> str:
-    return error.strerror or str(error)
-
-
 def find_sources(sources: Iterable[str]) -> list[str]:
     """The addresses, less those that another covers. Raises InputError for one that is absent."""
     addresses: dict[str, None] = {}
@@ -120,7 +116,7 @@ def walk(address: str) -> Iterator[Entry]:
         try:
             entries = _list_remote(entry) if is_remote(entry) else _list_local(entry)
         except OSError as error:
-            yield Damage(shown(entry), None, f"cannot be read ({cause_of(error)})")
+            yield unreadable(shown(entry), error)
         else:
             pending.extend(reversed(entries))
 
@@ -157,7 +153,7 @@ def _local_entry(path: str) -> Entry:
     try:
         status = os.stat(path)  # noqa: PTH116 - a Path for each of millions of files is slow
     except OSError as error:
-        return Damage(shown(path), None, f"cannot be read ({cause_of(error)})")
+        return unreadable(shown(path), error)
     if stat.S_ISREG(status.st_mode):
         return StoredFile(path, status.st_size)
     if stat.S_ISDIR(status.st_mode):

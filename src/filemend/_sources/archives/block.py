@@ -42,8 +42,6 @@ class Block:
 
     def _read(self, left: int) -> Chunks:
         stream = self._stream
-        if not stream.compression and stream.position[0] + left > stream.blob.size:
-            raise CutError("the record is cut short")
         chunk = b""
         while left:
             if not stream.has_more() or is_at_frame_with_record(stream, self._layout):

@@ -48,14 +48,12 @@ class _Response(NamedTuple):
     had_interim: bool = False
 
 
-def read_capture(
-    header: Header, block: Chunks, source: str, member: str | None, offset: int
-) -> Capture:
+def read_capture(header: Header, block: Chunks, place: Place) -> Capture:
     """May leave some of the block unread. Raises DamageError if no body can be found in it."""
     response = _Response(None, {}, header.length or 0)
     if header.kind != "resource":
         response, block = _read_response(block, response.size)
-    place = Place(source, offset, member, header.url, header.timestamp, response.status)
+    place = replace(place, status=response.status)
     urls = _urls(header)
     if header.kind == "revisit":
         return Capture(_revisit(header.payload_digest, place, urls))

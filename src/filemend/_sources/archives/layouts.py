@@ -78,7 +78,7 @@ def _read_warc_header(stream: Stream) -> Header:
 
 def _read_fields(stream: Stream) -> dict[bytes, bytes]:
     room = MAX_HEADER_BYTES
-    if not stream.read_line(room).startswith(b"WARC/"):
+    if not stream.read_line(room).upper().startswith(b"WARC/"):
         raise DamageError("no WARC record starts here")
     fields: dict[bytes, bytes] = {}
     name = b""
@@ -139,7 +139,7 @@ def _digest(value: bytes | None) -> str | None:
 
 WARC = Layout(
     "WARC",
-    start=re.compile(_WARC_START),
+    start=re.compile(_WARC_START, re.IGNORECASE),
     search=re.compile(_WARC_START),
     read_header=_read_warc_header,
     trailers=(b"\r\n\r\n", b"\n\n"),

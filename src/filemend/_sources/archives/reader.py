@@ -6,13 +6,13 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from filemend._model.limits import MAX_SIZE
-from filemend._model.observation import Observation
+from filemend._model.observation import Observation, Place
 from filemend._sources.archives.block import Block, is_at_frame_with_record
 from filemend._sources.archives.captures import Capture, read_capture
-from filemend._sources.archives.layouts import ARC, START_BYTES, WARC, Layout
+from filemend._sources.archives.layouts import ARC, START_BYTES, WARC, Header, Layout
 from filemend._sources.archives.stream import Stream, find_compression
 from filemend._sources.blobs import Blob, drain, read_chunks
-from filemend._sources.faults import Damage, DamageError
+from filemend._sources.faults import CutError, Damage, DamageError
 from filemend._sources.inflation import GZIP_MAGIC, ZSTD_MAGIC
 
 Finding = Observation | Damage
@@ -52,7 +52,7 @@ class Archive:
         self.stream = stream
         self._layout = layout
         self._source = source
-        self._member = member
+        self.member = member
         self._is_exhausted = False
 
     def has_record(self) -> bool:
@@ -77,10 +77,10 @@ class Archive:
                 if self.stream.has_more():
                     self.stream.read(1)
             if self._search(MAX_SIZE):
-                sequel = f"reading goes on at offset {_offset(self.stream.position)}"
-            else:
-                sequel = "no record follows"
-            return [self._damage(start, f"{error}; {sequel}")]
+                sequel = _offset(self.stream.position)
+                return [self._damage(start, f"{error}; reading goes on at offset {sequel}")]
+            remains = self._read_remains(start) if isinstance(error, CutError) else []
+            return [*remains, self._damage(start, f"{error}; no record follows")]
 
     def read_record(self) -> list[Finding]:
         """What the record here holds. Raises DamageError if its extent cannot be trusted."""
@@ -89,11 +89,10 @@ class Archive:
         if header.length is None:
             self._pass_description()
             return []
-        block = Block(self.stream, self._layout, header)
-        capture = Capture()
-        if header.kind != "other":
-            capture = read_capture(header, block.chunks, self._source, self._member, _offset(start))
-        drain(block.chunks)
+        # A wrong length must not cost a pass over all the records that follow.
+        if not self.stream.compression and header.length > self.stream.blob.size - start[0]:
+            raise CutError("the record is cut short")
+        block, capture = self._read_block(header, start)
         verified = block.is_verified() if capture.verified is None else capture.verified
         self._check_end(block, is_proven=bool(verified) or header.kind == "other")
 
@@ -116,6 +115,24 @@ class Archive:
             return self._search_frames(offset, stop)
         self.stream.seek(offset - 1)
         return self._search(stop)
+
+    def _read_block(self, header: Header, start: tuple[int, int]) -> tuple[Block, Capture]:
+        block = Block(self.stream, self._layout, header)
+        capture = Capture()
+        if header.kind != "other":
+            place = Place(self._source, _offset(start), self.member, header.url, header.timestamp)
+            capture = read_capture(header, block.chunks, place)
+        drain(block.chunks)
+        return block, capture
+
+    def _read_remains(self, start: tuple[int, int]) -> list[Finding]:
+        """What there is of a cut file's last record: a catalog made from that file holds it."""
+        with suppress(DamageError):
+            self.stream.seek(*start)
+            _, capture = self._read_block(self._layout.read_header(self.stream), start)
+            if capture.observation and capture.observation.size:
+                return [replace(capture.observation, flaw="damaged")]
+        return []
 
     def _check_end(self, block: Block, is_proven: bool) -> None:
         """Makes sure that the record ends where its header says."""
@@ -178,7 +195,7 @@ class Archive:
         return False
 
     def _damage(self, position: tuple[int, int], cause: str) -> Damage:
-        return Damage(self._source, _offset(position), cause, self._member)
+        return Damage(self._source, _offset(position), cause, self.member)
 
 
 def _offset(position: tuple[int, int]) -> int:

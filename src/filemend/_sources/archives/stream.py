@@ -70,6 +70,11 @@ class Stream:
     Corruption is raised only when the reading reaches it, not when a look ahead does.
     """
 
+    _buffer: bytes
+    _index: int
+    # How many of the frame's bytes come before the buffer.
+    _passed: int
+
     def __init__(self, blob: Blob, compression: Compression | None) -> None:
         self.blob = blob
         self.compression = compression
@@ -141,9 +146,8 @@ class Stream:
         self.fault: DamageError | None = None
         self._frame = offset
         self._buffer = b""
-        self._index: int = 0
-        # How many of the frame's bytes come before the buffer.
-        self._passed: int = 0
+        self._index = 0
+        self._passed = 0
         self._contents = self._decompressed(self.compression) if self.compression else self._input
 
     def _next_frame(self) -> bool:

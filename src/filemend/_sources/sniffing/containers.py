@@ -10,8 +10,6 @@ from contextlib import suppress
 from filemend._sources.sniffing.sample import Sample
 from filemend._sources.zips import ZIP_ERRORS, is_wacz, open_zip
 
-ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
-
 _OOXML = "application/vnd.openxmlformats-officedocument."
 _TYPE_BY_MEMBER = {
     "word/document.xml": _OOXML + "wordprocessingml.document",

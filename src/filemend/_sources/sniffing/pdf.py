@@ -2,7 +2,7 @@
 
 import re
 
-from filemend._sources.sniffing.sample import Sample
+from filemend._sources.sniffing.sample import TAIL_BYTES, Sample
 
 # Readers look this far from either end for the markers.
 _REACH = 1024
@@ -31,4 +31,4 @@ def has_end_marker(sample: Sample) -> bool:
 
 def _end(sample: Sample) -> bytes:
     """The last bytes before any padding."""
-    return sample.tail(64 * _REACH).rstrip(_PADDING)[-_REACH:]
+    return sample.tail(TAIL_BYTES).rstrip(_PADDING)[-_REACH:]

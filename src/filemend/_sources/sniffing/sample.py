@@ -3,10 +3,13 @@
 from collections import deque
 
 OLE_MAGIC = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
+ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 
+TAIL_BYTES = 64 * 1024
 _HEAD_BYTES = 64 * 1024
-# Enough for the directory of a ZIP with some ten thousand members.
-_TAIL_BYTES = 1024 * 1024
+# Enough for the directory of a ZIP with some ten thousand members. Holding as much of every file
+# would make the allocator fetch fresh pages for each.
+_ZIP_TAIL_BYTES = 1024 * 1024
 _OLE_HEADER_BYTES = 512
 _OLE_DIRECTORY_BYTES = 16 * 1024
 
@@ -34,7 +37,8 @@ class Sample:
         self.size += len(chunk)
         self._tail.append(chunk)
         self._tail_size += len(chunk)
-        while self._tail_size - len(self._tail[0]) >= _TAIL_BYTES:
+        wanted = _ZIP_TAIL_BYTES if self.head.startswith(ZIP_MAGIC) else TAIL_BYTES
+        while self._tail_size - len(self._tail[0]) >= wanted:
             self._tail_size -= len(self._tail.popleft())
 
     def tail(self, count: int) -> bytes:
@@ -48,7 +52,7 @@ class Sample:
         return b"".join(reversed(pieces))
 
     def read(self, offset: int, count: int) -> bytes:
-        if self.size - offset <= _TAIL_BYTES:
+        if self.size - offset <= min(self._tail_size, _ZIP_TAIL_BYTES):
             return self.tail(self.size - offset)[:count]
         if offset + count <= len(self.head):
             return self.head[offset : offset + count]

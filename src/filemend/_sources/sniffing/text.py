@@ -17,7 +17,8 @@ _CONTROLS = bytes([*range(7), *range(14, 26), *range(28, 32)])
 _CHECKED_BYTES = 4096
 
 _PROLOG_AND_ROOT = re.compile(
-    rb"(?:\s++|<!--.*?-->|<\?.*?>|<!doctype\s++(?P<doctype>[^>\[]*+)(?:\[.*?\]\s*+)?>|<![^>]*+>)*+"
+    rb"(?:\s++|<!--.*?(?:-->|\Z)|<\?[^>]*+>"
+    rb"|<!doctype\s++(?P<doctype>[^>\[]*+)(?:>|\[.*?(?:\]\s*+>|\Z))|<![^>]*+>)*+"
     rb"(?:<(?:[\w.-]++:)?(?P<name>[a-z_][\w.-]*+)(?=[\s/>])(?P<attributes>[^>]*+))?",
     re.DOTALL | re.IGNORECASE,
 )
@@ -27,7 +28,7 @@ _HTML_ELEMENT = re.compile(
 )
 # A server's warnings may come before a page. A script has its markup within lines, in quotes.
 _LATE_HTML = re.compile(rb"^[ \t]*<(?:!doctype html|html[\s>])", re.IGNORECASE | re.MULTILINE)
-_JATS = re.compile(rb"//NLM//DTD|JATS|dtd-version=|article-type=|<front[\s>]")
+_JATS = re.compile(rb"//NLM//DTD|JATS|dtd-version=|article-type=|<front[\s/>]")
 _XML_TYPES = {
     b"svg": "image/svg+xml",
     b"rss": "application/rss+xml",

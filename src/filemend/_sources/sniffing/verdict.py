@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from filemend._model.program import NAME, VERSION
 from filemend._rules.types import UNKNOWN
 from filemend._sources.sniffing import containers, pdf, text
-from filemend._sources.sniffing.sample import OLE_MAGIC, Sample
+from filemend._sources.sniffing.sample import OLE_MAGIC, ZIP_MAGIC, Sample
 
 if TYPE_CHECKING:
     from pure_magic_rs import MagicDb
@@ -59,7 +59,7 @@ def sniff(sample: Sample) -> Verdict:
         return Verdict("application/x-empty")
     if signature := _SIGNATURE.match(head):
         return Verdict(_SIGNED_TYPES[(signature.lastindex or 0) - 1])
-    if head.startswith(containers.ZIP_MAGIC):
+    if head.startswith(ZIP_MAGIC):
         return Verdict(containers.zip_type(sample))
     if head.startswith(OLE_MAGIC):
         return Verdict(containers.ole_type(sample))

@@ -1,0 +1,120 @@
+"""However a scan is cut, shared or interrupted, it finds the same."""
+
+import json
+import os
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from filemend._model.errors import InputError
+from filemend._sources import scanning
+from filemend._sources.cluster import Pool
+from filemend._sources.scanning import FINISHED, Sizes, scan_parts
+from tests.support import archives as make
+from tests.support.archives import capture, pdf
+from tests.support.scanning import merged, scan
+
+SMALL = Sizes(bytes=3000, files=3, findings=4)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Everything that is hard to cut: archives within records, long records, and damage."""
+    folder = tmp_path_factory.mktemp("sources")
+    records = [capture(f"http://a.org/{n}", pdf(n, 9000 if n == 5 else 700)) for n in range(12)]
+    for packing in make.PACKINGS:
+        inner = make.pack([capture("http://inner.org/", pdf(n, 700)) for n in range(12)], packing)[
+            0
+        ]
+        nested = capture("http://a.org/inner.warc", inner)
+        make.write_archive(
+            folder / packing, [*records[:3], nested, b"noise", *records[3:]], packing
+        )
+    arc = [make.arc_record("http://a.org/", make.http_response(pdf(n, 900))) for n in range(9)]
+    make.write_archive(folder / "a.arc", [make.arc_description(), *arc], "plain")
+    archives = {"a.warc": b"".join(records), "b.warc": b"", "c.warc.gz": make.pack(records)[0]}
+    (folder / "stored.wacz").write_bytes(make.wacz(archives))
+    (folder / "deflated.wacz").write_bytes(make.wacz(archives, zipfile.ZIP_DEFLATED))
+    (folder / "papers").mkdir()
+    for n in range(7):
+        (folder / "papers" / f"{n}\udcff.pdf").write_bytes(pdf(n, 10 * 3**n))
+    (folder / "papers" / "dangling").symlink_to("nowhere")
+    os.mkfifo(folder / "papers" / "fifo")
+    return folder
+
+
+@pytest.fixture
+def threads(monkeypatch):
+    """Spares tests that scan hundreds of times the start of as many processes."""
+
+    @contextmanager
+    def pool(scheduler):
+        with ThreadPoolExecutor(1) as executor:
+            yield Pool(executor, 1)
+
+    monkeypatch.setattr(scanning, "worker_pool", pool)
+
+
+def test_worker_processes_find_what_one_reader_does(folder):
+    whole = scan(folder)
+    assert len(whole.observations) == 7 * 13 + 9 + 2 * 24 + 7
+    assert (len(whole.damages), len(whole.skipped)) == (8, 1)
+    assert set(whole.cursors.values()) == {FINISHED}
+    assert scan(folder, sizes=SMALL) == whole
+
+
+@pytest.mark.parametrize("step", [311, 1024, 4999, 20_000])
+def test_where_archives_are_cut_makes_no_difference(folder, threads, step):
+    assert scan(folder, sizes=Sizes(bytes=step)) == scan(folder)
+
+
+def test_parts_are_bounded_and_small_files_share_one(folder, threads):
+    parts = list(scan_parts([str(folder)], sizes=Sizes(bytes=10**6, files=3, findings=4)))
+    assert max(len(part.observations) for part in parts) <= 4 + 3
+    assert max(sum("papers" in key for key in part.cursors) for part in parts) >= 3
+
+
+def test_a_scan_resumes_exactly_after_any_part(folder, threads):
+    parts = list(scan_parts([str(folder)], sizes=SMALL))
+    whole = merged(parts)
+    assert len(parts) > 50
+    for count in range(len(parts) + 1):
+        done = json.loads(json.dumps(merged(parts[:count]).cursors))
+        assert merged([*parts[:count], scan(folder, done=done)]) == whole
+
+
+def test_a_finished_archive_is_not_opened_again(tmp_path):
+    make.write_archive(tmp_path / "a.warc.gz", [capture("http://a.org/", pdf())])
+    done = scan(tmp_path).cursors
+    (tmp_path / "a.warc.gz").write_bytes(b"would be damage")
+    assert list(scan_parts([str(tmp_path)], done=done)) == []
+
+
+def test_overlapping_sources_are_read_once(folder):
+    assert scan(folder / "papers", folder, f"{folder}/", folder.as_uri()) == scan(folder)
+
+
+def test_a_missing_source_fails_before_anything_is_read(folder):
+    with pytest.raises(InputError, match="absent: No such file"):
+        scan_parts([str(folder), str(folder / "absent")])
+
+
+def test_a_tiny_input_starts_no_worker(folder, monkeypatch):
+    monkeypatch.delattr(scanning, "worker_pool")
+    assert len(scan(folder / "papers").observations) == 7
+
+
+def test_a_file_that_vanishes_or_becomes_a_fifo_is_named(tmp_path, threads):
+    for n in range(20):
+        (tmp_path / f"{n:02}").write_bytes(b"text")
+    parts = scan_parts([str(tmp_path)], sizes=Sizes(files=1))
+    next(parts)
+    (tmp_path / "18").unlink()
+    (tmp_path / "19").unlink()
+    os.mkfifo(tmp_path / "19")
+    assert [damage.cause for damage in merged(parts).damages] == [
+        "cannot be read (No such file or directory)",
+        "cannot be read (it is not a regular file)",
+    ]

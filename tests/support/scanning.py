@@ -1,0 +1,23 @@
+"""Scans within the test's own process."""
+
+from filemend._sources.scanning import Part, scan_parts
+
+
+def merged(parts):
+    whole = Part()
+    for part in parts:
+        whole.observations += part.observations
+        whole.damages += part.damages
+        whole.skipped += part.skipped
+        whole.cursors |= part.cursors
+    return whole
+
+
+def scan(*sources, **options):
+    """All that a scan finds, as one part."""
+    return merged(scan_parts(map(str, sources), **options))
+
+
+def intact(part):
+    """The SHA-1 of each observation that has no flaw."""
+    return [seen.sha1 for seen in part.observations if not seen.flaw]
