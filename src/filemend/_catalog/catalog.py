@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Self
@@ -200,6 +201,16 @@ class Catalog:
         if own is None:
             raise UsageError(f"{ident!r} is not an ident: that is 26 letters and digits of base32.")
         return local(self._store, "`editor`").editors.add(Editor(own, name, admin, bot))
+
+    def issue_token(self, name: str, *, expires: datetime | None = None) -> str:
+        """A new token for the API and the site. Keep it: the catalog stores only its hash."""
+        store = local(self._store, "`editor`")
+        return store.tokens.issue(store.editors.require(name), expires)
+
+    def revoke_tokens(self, name: str) -> int:
+        """Ends all of an editor's tokens at once, and says how many they were."""
+        store = local(self._store, "`editor`")
+        return store.tokens.revoke(store.editors.require(name))
 
     def _run(self, task: "Task", options: JobOptions) -> Job:
         from filemend._jobs.engine import run_job

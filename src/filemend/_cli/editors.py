@@ -1,5 +1,7 @@
 """The `editor` commands."""
 
+import re
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import click
@@ -7,6 +9,9 @@ import click
 from filemend._cli.options import catalog_option, json_option, opened_catalog
 from filemend._cli.showing import echo, echo_json, echo_table
 from filemend._model.history import Editor
+from filemend._model.wording import counted
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 @click.group("editor")
@@ -17,7 +22,7 @@ def editor_command() -> None:
     \b
     Example:
       filemend editor add backfill-bot --bot --admin
-      filemend editor list
+      filemend editor token backfill-bot
     """
 
 
@@ -41,6 +46,58 @@ def add_command(name: str, bot: bool, admin: bool, ident: str | None, as_json: b
         echo_json(_editor_json(editor))
     else:
         echo(f"Added {editor.name}, with the ident {editor.ident}.")
+
+
+def _expiry(ctx: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:
+    if text is None:
+        return None
+    now = datetime.now(UTC)
+    try:
+        if span := re.fullmatch(r"([0-9]+)([smhd])", text):
+            moment = now + timedelta(seconds=int(span[1]) * _SECONDS[span[2]])
+        else:
+            moment = datetime.fromisoformat(text)
+        moment = moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise click.BadParameter("give a span such as 90d, 12h, 30m or 45s, or a date.") from None
+    if moment <= now:
+        raise click.BadParameter("that time has passed.")
+    return moment
+
+
+@editor_command.command("token")
+@click.argument("name")
+@click.option(
+    "--expires",
+    metavar="WHEN",
+    callback=_expiry,
+    help="A span such as 90d or 12h, or an ISO 8601 date or time (in UTC). Default: never.",
+)
+@catalog_option
+def token_command(name: str, expires: datetime | None) -> None:
+    """Print a new token, for the API and the site. It cannot be shown again.
+
+    \b
+    Example:
+      export FATCAT_API_AUTH_TOKEN=$(filemend editor token backfill-bot --expires 90d)
+    """
+    with opened_catalog() as catalog:
+        echo(catalog.issue_token(name, expires=expires))
+
+
+@editor_command.command("revoke")
+@click.argument("name")
+@catalog_option
+def revoke_command(name: str) -> None:
+    """End all of an editor's tokens, at once.
+
+    \b
+    Example:
+      filemend editor revoke backfill-bot
+    """
+    with opened_catalog() as catalog:
+        revoked = catalog.revoke_tokens(name)
+    echo(f"Revoked {counted(revoked, 'token')} of {name}.")
 
 
 @editor_command.command("list")

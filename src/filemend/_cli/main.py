@@ -31,6 +31,7 @@ _MODULES = {
     "verify": "upkeep",
     "copy": "upkeep",
     "editor": "editors",
+    "serve": "serve",
 }
 
 

@@ -94,5 +94,9 @@ def evidence_of(origin: str | None, position: int | None) -> Any:
 
 
 def now() -> str:
-    """The time as it is stored: of fixed width, so that text order is time order."""
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    return timestamp(datetime.now(UTC))
+
+
+def timestamp(moment: datetime) -> str:
+    """A time as it is stored: of fixed width, so that text order is time order."""
+    return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")

@@ -19,6 +19,7 @@ from filemend._store.sql.jobs import SqlJobs
 from filemend._store.sql.lookup import Lookup
 from filemend._store.sql.reviews import SqlReviews
 from filemend._store.sql.revisions import Revisions
+from filemend._store.sql.tokens import SqlTokens
 
 _TALLIES = """
     SELECT gaps, mimetype.name, files
@@ -45,6 +46,7 @@ class SqlStore:
         self.revisions = Revisions(db, self.ids)
         self.files = SqlFiles(db, self.lookup, self.revisions)
         self.editors = SqlEditors(db)
+        self.tokens = SqlTokens(db, self.editors)
         self.editgroups = SqlEditgroups(db, self.ids, self.editors)
         self.history = SqlHistory(db, self.ids, self.revisions, self.files, self.editgroups)
         self.jobs = SqlJobs(db)

@@ -1,0 +1,47 @@
+"""The tokens by which editors prove who they are. Only their hashes are stored."""
+
+import secrets
+from datetime import datetime
+from hashlib import sha256
+
+from filemend._model.history import Editor, now, timestamp
+from filemend._model.program import NAME
+from filemend._store.sql.database import Database, statements
+from filemend._store.sql.editors import SqlEditors, editor_of
+
+_SQL = statements(__file__)
+
+
+class SqlTokens:
+    def __init__(self, db: Database, editors: SqlEditors) -> None:
+        self._db = db
+        self._editors = editors
+
+    def issue(self, editor: Editor, expires: datetime | None = None) -> str:
+        """A new token, which nobody can learn from the catalog afterwards."""
+        # The prefix lets a scanner for leaked secrets recognise it.
+        token = f"{NAME}_{secrets.token_urlsafe(32)}"
+        with self._db.writing():
+            self._db.run(
+                _SQL["issue"],
+                hash=_hash(token),
+                editor=self._editors.number(editor),
+                created=now(),
+                expires=expires and timestamp(expires),
+            )
+        return token
+
+    def editor(self, token: str) -> Editor | None:
+        """Whose token it is, or None if it is unknown, expired or revoked."""
+        rows = self._db.rows(_SQL["editor"], hash=_hash(token), now=now())
+        return editor_of(rows[0]) if rows else None
+
+    def revoke(self, editor: Editor) -> int:
+        """Ends all of an editor's tokens, and says how many they were."""
+        with self._db.writing():
+            return self._db.run(_SQL["revoke"], editor=self._editors.number(editor))
+
+
+def _hash(token: str) -> bytes:
+    """A token is 256 random bits, so a salt or a slow hash would add nothing."""
+    return sha256(token.encode(errors="replace")).digest()

@@ -1,0 +1,1 @@
+"""Fatcat's HTTP API for files, editgroups, editors and the changelog."""

@@ -1,0 +1,28 @@
+"""One application for a catalog: the API under /v0, and the web site everywhere else."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from starlette.applications import Starlette
+from starlette.routing import BaseRoute, Mount
+
+from filemend._catalog.pool import Pool
+from filemend._web.api.app import create_api
+
+
+def create_app(location: str) -> Starlette:
+    """Raises a FilemendError at once if there is no SQLite or PostgreSQL catalog there."""
+    pool = Pool(location)
+
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            pool.close()
+
+    routes: list[BaseRoute] = [
+        # The API answers for all under its prefix, errors included.
+        Mount("/v0", create_api(pool)),
+    ]
+    return Starlette(routes=routes, lifespan=lifespan)
