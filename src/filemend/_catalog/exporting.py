@@ -9,6 +9,7 @@ from typing import BinaryIO
 from msgspec.structs import replace
 
 from filemend._jobs.crew import Crew
+from filemend._jobs.unmatched import report_unmatched
 from filemend._listings.writing import Writer
 from filemend._model.file import File, gaps
 from filemend._model.progress import Notice, Progress, Watcher
@@ -50,6 +51,7 @@ def status_of_selection(store: SqlStore, selection: Selection, watch: Watcher) -
 
 
 def _versions(store: SqlStore, selection: Selection, watch: Watcher) -> Iterator[list[int]]:
+    report_unmatched(store, selection, watch)
     last = store.files.last_position()
     for position, _, versions in store.files.scan(selection, size=_FILES_AT_A_TIME):
         watch(Progress("reading files", position, last))

@@ -4,6 +4,7 @@ MAX_LINE_BYTES = 16 * 1024 * 1024
 MAX_NESTING = 100
 MAX_SIZE = 2**63 - 1
 MAX_URLS = 100_000
+MAX_KEYS = 5_000_000  # In one file of keys.
 MAX_TYPE_LENGTH = 1000
 MAX_DOWNLOAD_BYTES = 20 * 10**9
 MIN_DOWNLOAD_RATE = 1000  # Bytes a second, on average, once the time-out has passed.

@@ -2,11 +2,11 @@
 
 from msgspec import Struct
 
-from filemend._model.file import VALUE_FIELDS, File, field_bit, gaps
+from filemend._model.file import VALUE_FIELDS, File, field_bit, gaps, known_size
 
 
 class Selection(Struct, frozen=True):
-    # Pairs of a field and the value that it must have.
+    # Pairs of a field and the value that it must have, or hold if it is a list.
     equals: tuple[tuple[str, str | int], ...] = ()
     missing: tuple[str, ...] = ()
     # Any one of the five values is missing.
@@ -16,33 +16,58 @@ class Selection(Struct, frozen=True):
     url_parts: tuple[str, ...] = ()
     # Idents or digests, of which a file must have one. The store looks them up.
     keys: tuple[str, ...] | None = None
+    # Further lists, in each of which a file must have a key too.
+    more_keys: tuple[frozenset[str], ...] = ()
+    # The names that its type may have, in lower case and without parameters.
+    types: frozenset[str] | None = None
 
     @property
     def required_gaps(self) -> int:
         return sum(field_bit(name) for name in set(self.missing) if name in VALUE_FIELDS)
 
+    def listed_keys(self) -> list[str]:
+        return [*(self.keys or ()), *(key for keys in self.more_keys for key in sorted(keys))]
+
+    def admits_type(self, mimetype: str | None) -> bool:
+        if self.types is None:
+            return True
+        return mimetype is not None and mimetype.partition(";")[0].strip().lower() in self.types
+
     def matches(self, file: File) -> bool:
         """Whether a file meets every condition but `keys`."""
         return (
             file.state == "active"
-            and all(_holds(getattr(file, name), value) for name, value in self.equals)
+            and all(_holds(file, name, value) for name, value in self.equals)
             and all(_lacks(file, name) for name in self.missing)
             and (not self.incomplete or gaps(file) != 0)
-            and (self.min_size is None or (file.size is not None and file.size >= self.min_size))
-            and (self.max_size is None or (file.size is not None and file.size <= self.max_size))
+            and self.admits_type(file.mimetype)
+            and self._admits_size(known_size(file))
             and all(any(part in url.url for url in file.urls) for part in self.url_parts)
+            and all(has_key(file, keys) for keys in self.more_keys)
         )
 
     def among(self, files: list[File]) -> list[File]:
         """The files that match, of some that are all active."""
         return files if self == EVERYTHING else list(filter(self.matches, files))
 
+    def _admits_size(self, size: int | None) -> bool:
+        return (self.min_size is None or (size is not None and size >= self.min_size)) and (
+            self.max_size is None or (size is not None and size <= self.max_size)
+        )
+
 
 EVERYTHING = Selection()
 
 
-def _holds(stored: object, value: str | int) -> bool:
-    return value in stored if isinstance(stored, tuple) else stored == value
+def has_key(file: File, keys: frozenset[str]) -> bool:
+    return not keys.isdisjoint((file.ident, file.md5, file.sha1, file.sha256))
+
+
+def _holds(file: File, name: str, value: str | int) -> bool:
+    if name == "urls":
+        return any(url.url == value for url in file.urls)
+    stored = getattr(file, name)
+    return value in stored if isinstance(stored, tuple) else bool(stored == value)
 
 
 def _lacks(file: File, name: str) -> bool:

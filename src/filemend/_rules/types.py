@@ -72,6 +72,12 @@ def same_type(one: str | None, other: str | None) -> bool:
     return _canonical(one) == _canonical(other)
 
 
+def names_of(mimetype: str) -> frozenset[str]:
+    """Every name of a type, in lower case and without parameters."""
+    name = _canonical(mimetype)
+    return frozenset({name, *(alias for alias, of in _ALIASES.items() if of == name)})
+
+
 def yields_to(observed: str, other: str) -> bool:
     """Whether an observed type is too weak to contradict the other one."""
     name, other_name = _canonical(observed), _canonical(other)

@@ -1,6 +1,6 @@
 """Reads files: by ident, by digest, or all that a selection matches."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -18,6 +18,8 @@ _SQL = statements(__file__)
 
 _IDENT_LENGTH = 26
 _KEYS_AT_A_TIME = 50_000
+# SQLite refuses a long LIKE pattern, and the start of a text narrows as well as all of it.
+_LONGEST_PATTERN = 1000
 
 
 class SqlFiles:
@@ -84,7 +86,7 @@ class SqlFiles:
         Each step gives the position reached, the files' positions, for `at`, and their versions,
         for `as_of`. Steps may be empty. Within `reading`, all show one moment.
         """
-        conditions, values = _narrowing(selection)
+        conditions, values = _narrowing(self._db, selection)
         keys = _keys(selection)
         if keys is None:
             sql = f"{_SQL['in_range']} {conditions}"
@@ -105,6 +107,15 @@ class SqlFiles:
 
     def as_of(self, versions: list[int]) -> list[File]:
         return list(self._revisions.made_by(versions))
+
+    def unmatched(self, keys: Sequence[str]) -> Iterator[str]:
+        """Those of some idents and digests that no active file has."""
+        for start in range(0, len(keys), _KEYS_AT_A_TIME):
+            some = keys[start : start + _KEYS_AT_A_TIME]
+            named = self.get([key for key in some if len(key) == _IDENT_LENGTH]).values()
+            known = {file.ident for file in named if file.state == "active"}
+            known.update(self.find([key for key in some if len(key) != _IDENT_LENGTH]))
+            yield from (key for key in some if key not in known)
 
     def _ids_with(self, keys: list[str]) -> list[int]:
         ids = set()
@@ -152,7 +163,7 @@ def _keys(selection: Selection) -> list[str] | None:
     return None
 
 
-def _narrowing(selection: Selection) -> tuple[str, dict[str, Any]]:
+def _narrowing(db: Database, selection: Selection) -> tuple[str, dict[str, Any]]:
     """Conditions that spare reading most files that do not match, and their bound values."""
     conditions: list[str] = []
     values: dict[str, Any] = {}
@@ -163,15 +174,18 @@ def _narrowing(selection: Selection) -> tuple[str, dict[str, Any]]:
         values[parameter] = value
 
     def require_text(text: str) -> None:
-        spelled = json.encode(text)[1:-1].decode()
+        spelled = json.encode(text[:_LONGEST_PATTERN])[1:-1].decode()
         escaped = spelled.replace("!", "!!").replace("%", "!%").replace("_", "!_")
         require("content_like", f"%{escaped}%")
 
     for name, value in selection.equals:
-        if name in ("size", "mimetype"):
-            require(f"{name}_is", value)
-        elif name in ("content_scope", "release_ids"):
+        if name == "size":
+            require("size_is", value)
+        elif name in ("content_scope", "release_ids", "urls"):
             require_text(str(value))
+    if selection.types is not None:
+        types = db.rows(_SQL["types"])
+        require("mimetype_in", [id for id, name in types if selection.admits_type(name)])
     for part in selection.url_parts:
         require_text(part)
     if selection.required_gaps:

@@ -9,6 +9,9 @@ SELECT edit.id
 FROM integers(:ids) AS target CROSS JOIN edit CROSS JOIN file
 WHERE edit.redirect = target.value AND file.id = edit.file AND file.head = edit.id;
 
+-- name: types
+SELECT id, name FROM mimetype;
+
 -- name: in_range
 SELECT file.id, file.head
 FROM file CROSS JOIN edit
@@ -30,8 +33,8 @@ AND edit.size >= :value;
 -- name: size_to
 AND edit.size <= :value;
 
--- name: mimetype_is
-AND edit.mimetype = (SELECT id FROM mimetype WHERE name = :value);
+-- name: mimetype_in
+AND edit.mimetype IN (SELECT value FROM integers(:value) AS admitted);
 
 -- name: has_gaps
 AND edit.gaps & :value = :value;
