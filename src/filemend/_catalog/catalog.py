@@ -129,6 +129,48 @@ class Catalog:
         mapped, policy = dict(columns) if columns else None, Policy(keep_mimetype, keep_urls)
         return self._run(Import(stored_paths(inputs), format, mapped, policy), options)
 
+    def backfill(
+        self,
+        *sources: StrPath,
+        indexes: Sequence[StrPath] = (),
+        wayback: str | None = None,
+        live: bool = False,
+        allow_networks: Sequence[str] = (),
+        request_rates: Mapping[str, float] | None = None,
+        timeout: float | None = None,
+        retry: str | None = None,
+        as_files: bool = False,
+        scheduler: str | None = None,
+        where: Sequence[str] = (),
+        keep_mimetype: bool = False,
+        keep_urls: bool = False,
+        options: JobOptions = _DEFAULTS,
+    ) -> Job:
+        """Reads files' bytes, and applies what matches.
+
+        `sources` are read whole, unless there are `indexes` to say which of their records to read.
+        `request_rates` has requests a second for `replay`, `cdx` or `live`. `retry` is `passing` or
+        `all`.
+        """
+        from filemend._jobs.backfill.task import Backfill
+        from filemend._listings.conditions import parse_selection
+        from filemend._rules.values import Policy
+        from filemend._sources.seeking.manners import manners_with
+        from filemend._sources.seeking.places import Places, stored_addresses
+
+        places = Places(
+            indexes=stored_addresses(indexes),
+            folders=stored_addresses(sources if indexes else ()),
+            wayback=wayback,
+            live=live,
+            allowed_networks=tuple(allow_networks),
+            manners=manners_with(request_rates or {}, timeout),
+            scheduler=scheduler,
+        )
+        scanned = stored_addresses(() if indexes else sources)
+        selection, policy = parse_selection(where), Policy(keep_mimetype, keep_urls)
+        return self._run(Backfill(scanned, as_files, places, retry, selection, policy), options)
+
     def undo(self, target: int | str, *, options: JobOptions = _DEFAULTS) -> Job:
         """Reverses a job or an editgroup, but for what later edits have touched."""
         from filemend._jobs.undoing import Undo

@@ -19,6 +19,7 @@ _MODULES = {
     "status": "files",
     "import": "listings",
     "scan": "scan",
+    "backfill": "backfill",
     "get": "files",
     "history": "files",
     "export": "listings",

@@ -14,6 +14,7 @@ from filemend._model.job import JobOptions
 _TASKS = {
     "load": ("loading", "Load"),
     "import": ("importing", "Import"),
+    "backfill": ("backfill.task", "Backfill"),
     "undo": ("undoing", "Undo"),
 }
 

@@ -7,9 +7,8 @@ from itertools import pairwise
 import pytest
 
 from filemend._model.errors import InputError
-from filemend._sources.seeking.findings import InTurn
 from filemend._sources.seeking.manners import Manners
-from tests.support.seeking import live_seeker, paper, results, seek, sha1, wanted, wayback_seeker
+from tests.support.seeking import paper, results, seek, sha1, wanted, wayback_seeker
 from tests.support.wayback import Answer
 
 STAMP = "20170922010835"
@@ -85,16 +84,3 @@ def test_what_is_found_is_handed_over_while_others_still_wait(wayback):
     wayback.serve(f"/web/{STAMP}id_/http://journal.test/1", status=404, delay=1.3)
     batches = filter(None, wayback_seeker(wayback.url).seek([slow, quick]))
     assert [[file for file, _ in batch] for batch in batches] == [[quick], [slow]]
-
-
-def test_seekers_in_turn_get_only_what_is_still_missing(wayback, site):
-    early = wanted(paper(1), site.url + "/1")
-    wayback.add(site.url + "/1", STAMP, paper(1))
-    late = wanted(paper(2), site.serve("/2", paper(2)))
-    never = wanted(paper(3), site.url + "/3")
-    wayback.add(site.url + "/3", STAMP, paper("another"))
-    seeker = InTurn([wayback_seeker(wayback.url), live_seeker()])
-    first, second, miss = results(seeker.seek, [early, late, never])
-    assert (first.place.timestamp, second.place.source) == (STAMP, site.url + "/2")
-    assert miss.outcome == "other-captures"
-    assert sorted(seen.path for seen in site.log) == ["/2", "/3"]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from filemend._listings.cdx import Capture
 from filemend._model.digests import EMPTY_SHA1
 from filemend._model.file import File
-from filemend._sources.seeking.findings import digests_of
+from filemend._rules.values import digests_of
 
 
 def worth_a_look(captures: Iterable[Capture], seen: Iterable[str] = ()) -> list[Capture]:

@@ -9,6 +9,7 @@ from filemend._model.errors import InputError
 from filemend._model.file import File
 from filemend._model.limits import MAX_CAPTURES_TRIED
 from filemend._model.observation import Observation
+from filemend._rules.values import digests_of
 from filemend._sources.cluster import Pool
 from filemend._sources.faults import Damage
 from filemend._sources.records import observe_all_at
@@ -21,8 +22,7 @@ from filemend._sources.seeking.findings import (
     PASSING_ERROR,
     Finding,
     Miss,
-    digests_of,
-    is_of,
+    form_of,
     most_hopeful,
 )
 from filemend._sources.seeking.index_table import IndexTable
@@ -56,11 +56,7 @@ class IndexSeeker:
     def __init__(
         self, table: IndexTable, shelf: Shelf, pool: Pool, report: Callable[[Damage], None]
     ) -> None:
-        if not table.has_offsets:
-            raise InputError(
-                "The indexes do not say where their records lie. Use ones with offsets and "
-                "file names, or read the archives whole by leaving out --index."
-            )
+        table.require_offsets()
         self._table = table
         self._shelf = shelf
         self._pool = pool
@@ -202,7 +198,7 @@ class _FileSearch:
             self._misses.append(seen)
         elif seen.revisit:
             return (yield from self._with_digest(seen.revisit))
-        elif is_of(seen, self._file):
+        elif form_of(self._file, seen):
             return seen
         else:
             reason = f"{record.archive}, offset {record.offset}: the record holds other bytes"

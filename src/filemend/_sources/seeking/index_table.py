@@ -43,6 +43,10 @@ _SELECT = """
     FROM capture LEFT JOIN archive ON archive.id = capture.archive
 """
 _WITH_DIGEST = "substr(digest, 1, 8) = substr(:digest, 1, 8) AND digest = :digest"
+_LACKS_OFFSETS = """
+    SELECT EXISTS (SELECT 1 FROM capture)
+    AND NOT EXISTS (SELECT 1 FROM capture WHERE offset NOT NULL AND archive NOT NULL)
+"""
 _MOST_COPIES = 20
 _MOST_CAPTURES_OF_A_URL = 10_000
 _BAD_LINES_NAMED = 5
@@ -60,15 +64,13 @@ class IndexTable:
     def unreadable_lines(self) -> int:
         return int(self._db.execute("SELECT total(unreadable) FROM listing").get)
 
-    @property
-    def has_offsets(self) -> bool:
-        """Whether the indexes are empty, or tell of at least one record where it lies."""
-        return bool(
-            self._db.execute(
-                "SELECT NOT EXISTS (SELECT 1 FROM capture) OR EXISTS "
-                "(SELECT 1 FROM capture WHERE offset NOT NULL AND archive NOT NULL)"
-            ).get
-        )
+    def require_offsets(self) -> None:
+        """Raises InputError if the indexes list captures, but say of none where it lies."""
+        if self._db.execute(_LACKS_OFFSETS).get:
+            raise InputError(
+                "The indexes do not say where their records lie. Use ones with offsets and "
+                "file names, or read the archives whole by leaving out --index."
+            )
 
     def with_digest(self, digest: str) -> list[Capture]:
         """Some captures with that digest under any URL, originals before revisits."""
@@ -107,7 +109,7 @@ def open_index_table(
     indexes: Sequence[str], work_folder: Path, executor: Executor, watcher: Watcher
 ) -> Iterator[IndexTable]:
     """The table of those index files, built in the work folder unless it is there already."""
-    wanted = {_identity(name): name for name in indexes}
+    wanted = {index_identity(name): name for name in indexes}
     work_folder.mkdir(parents=True, exist_ok=True)
     try:
         db = apsw.Connection(str(work_folder / "index.sqlite"))
@@ -150,7 +152,7 @@ def _build(
         db.pragma("temp_store_directory", "")
 
 
-def _identity(name: str) -> bytes:
+def index_identity(name: str) -> bytes:
     """What changes when an index does. A pipe can be read only once, so it never changes."""
     if name == "-" or not Path(name).is_file():
         return os.fsencode(name)
@@ -171,7 +173,7 @@ def _load(db: apsw.Connection, name: str, executor: Executor, watcher: Watcher) 
             readable += len(rows)
             unreadable += len(bad_lines)
             watcher(
-                Progress("Reading indexes", db.execute("SELECT max(rowid) FROM capture").get or 0)
+                Progress("reading indexes", db.execute("SELECT max(rowid) FROM capture").get or 0)
             )
     if unreadable and not readable:
         raise InputError(f"{label} is not a CDX or CDXJ index ({first_cause}).")

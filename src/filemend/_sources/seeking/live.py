@@ -14,7 +14,7 @@ from filemend._sources.seeking.findings import (
     OTHER_CAPTURES,
     Finding,
     Miss,
-    is_of,
+    form_of,
     most_hopeful,
 )
 from filemend._sources.seeking.guard import Guard
@@ -49,7 +49,7 @@ class LiveSeeker:
         while url not in visited and len(visited) <= MAX_REDIRECTS:
             visited.append(url)
             reply = yield Request.seeking(file, "live", url, guard=self._guard)
-            if reply.observation and is_of(reply.observation, file):
+            if reply.observation and form_of(file, reply.observation):
                 return reply.observation
             if not reply.redirects:
                 miss = _miss(reply)

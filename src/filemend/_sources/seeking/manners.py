@@ -1,10 +1,17 @@
 """How hard filemend leans on other people's servers, and how long it waits for them."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Literal, get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
+
+from filemend._model.errors import UsageError
 
 RequestKind = Literal["replay", "cdx", "live"]
+REQUEST_KINDS: tuple[RequestKind, ...] = get_args(RequestKind)
+
+_LONGEST_TIMEOUT = 86_400
 
 
 class Manners(Struct, frozen=True):
@@ -26,3 +33,15 @@ class Manners(Struct, frozen=True):
     def interval(self, kind: RequestKind) -> float:
         rate: float = getattr(self, kind)
         return 1 / rate
+
+
+def manners_with(rates: Mapping[str, float], timeout: float | None) -> Manners:
+    """The usual manners, but for what an operator has chosen."""
+    for kind, rate in rates.items():
+        if kind not in REQUEST_KINDS:
+            raise UsageError(f"{kind!r} is no kind of request. Use {', '.join(REQUEST_KINDS)}.")
+        if not 0 < rate < float("inf"):
+            raise UsageError("A request rate must be a number above 0.")
+    if timeout is not None and not 0 < timeout <= _LONGEST_TIMEOUT:
+        raise UsageError(f"The time-out must be above 0, and at most {_LONGEST_TIMEOUT:,} seconds.")
+    return replace(Manners(), **rates, timeout=timeout or Manners().timeout)

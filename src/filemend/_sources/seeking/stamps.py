@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from filemend._listings.cdx import Capture
 from filemend._model.file import File
 from filemend._model.limits import MAX_URLS_SOUGHT
@@ -47,3 +49,30 @@ def expanded(
     else:
         miss = Miss(NO_CAPTURE, f"no capture of {short.original} is listed for that time")
     return most_hopeful(filter(None, (trouble, miss)))
+
+
+class StampsInTurn:
+    """Several finders as one: each gets the URLs that those before it could not expand."""
+
+    def __init__(self, finders: Sequence[StampFinder]) -> None:
+        self._finders = finders
+
+    def expand_stamps(self, files: Sequence[File]) -> Iterator[list[tuple[File, Expansions]]]:
+        results: dict[str, tuple[File, Expansions]] = {file.ident: (file, {}) for file in files}
+        for finder in self._finders:
+            asked, files = files, []
+            for batch in finder.expand_stamps(asked) if asked else ():
+                settled = []
+                for file, expansions in batch:
+                    known = results[file.ident][1]
+                    for url, result in expansions.items():
+                        earlier = known.get(url)
+                        if isinstance(result, Miss) and isinstance(earlier, Miss):
+                            result = most_hopeful([earlier, result])
+                        known[url] = result
+                    rest = tuple(url for url in file.urls if isinstance(known.get(url.url), Miss))
+                    if rest and finder is not self._finders[-1]:
+                        files.append(replace(file, urls=rest))
+                    else:
+                        settled.append(results[file.ident])
+                yield settled

@@ -8,6 +8,7 @@ from filemend._model.errors import InputError
 from filemend._model.file import File
 from filemend._model.limits import MAX_CAPTURES_TRIED, MAX_REDIRECTS, MAX_URLS_SOUGHT
 from filemend._model.observation import Observation
+from filemend._rules.values import digests_of
 from filemend._sources.seeking.captures import by_promise, listed_as, worth_a_look
 from filemend._sources.seeking.dispatch import Dispatcher, Search
 from filemend._sources.seeking.fetching import Reply, Request
@@ -16,8 +17,7 @@ from filemend._sources.seeking.findings import (
     OTHER_CAPTURES,
     Finding,
     Miss,
-    digests_of,
-    is_of,
+    form_of,
     most_hopeful,
 )
 from filemend._sources.seeking.originals import originals, without_twins
@@ -120,7 +120,7 @@ class _FileSearch:
             self._replayed.add(url)
             reply = yield Request.seeking(self._file, "replay", url, original)
             if seen := reply.observation:
-                if is_of(seen, self._file):
+                if form_of(self._file, seen):
                     return seen
                 if not reply.trouble:
                     self._seen_digests.update(filter(None, (seen.sha1, seen.sha256)))

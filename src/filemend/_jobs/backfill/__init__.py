@@ -1,0 +1,1 @@
+"""`backfill`: reads sources whole (`reading`), then seeks the files still open (`seeking`)."""

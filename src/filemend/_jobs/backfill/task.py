@@ -1,0 +1,129 @@
+"""The backfill job: its two parts, one after the other."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+from msgspec import Struct, convert, to_builtins
+from msgspec.structs import replace
+
+from filemend._jobs.backfill import due, reading, seeking
+from filemend._jobs.backfill.journal import Journal
+from filemend._jobs.backfill.scope import Scope
+from filemend._jobs.records import spooled_windows
+from filemend._jobs.task import Extent, Plan, Planner, Run, Task, Window
+from filemend._model.errors import UsageError
+from filemend._model.selection import Selection
+from filemend._rules.values import Policy
+from filemend._sources.seeking.places import Places, read_addresses
+from filemend._sources.storage import STANDARD_INPUT, find_sources
+from filemend._store.opening import local
+from filemend._store.protocol import Store
+
+_SEEKING = "`backfill` with --index, --wayback or --live"
+
+
+class _Staged(Struct, frozen=True):
+    spool_length: int = 0
+    due: int = 0
+    # Of the places, as they were when the files that are due were chosen.
+    names: list[str] = []
+
+
+class Backfill(Task, frozen=True):
+    kind: ClassVar[str] = "backfill"
+    # What is read whole, as `stored_addresses`.
+    sources: tuple[str, ...]
+    as_files: bool
+    places: Places
+    retry: str | None
+    selection: Selection
+    policy: Policy
+
+    @property
+    def _seeks(self) -> bool:
+        return bool(self.places.indexes) or self.places.uses_network
+
+    def description(self) -> str:
+        return "Complete and correct files by reading their bytes."
+
+    def check(self, store: Store) -> None:
+        places = self.places
+        if not self.sources and not self._seeks:
+            raise UsageError("Say where the bytes are: name a source, or use --wayback or --live.")
+        if places.indexes and not places.folders:
+            raise UsageError("--index needs the folder that holds the archives, too.")
+        if self.as_files and not self.sources:
+            raise UsageError("--as-files applies only to sources that are read whole.")
+        if places.allowed_networks and not places.live:
+            raise UsageError("--allow-network applies only to --live.")
+        if self.retry not in (None, *due.RETRIES):
+            raise UsageError(f"--retry takes {' or '.join(due.RETRIES)}, not {self.retry!r}.")
+        if self.retry and not self._seeks:
+            raise UsageError("--retry applies only to --index, --wayback and --live.")
+        if self._seeks:
+            local(store, _SEEKING)
+        places.check()
+        find_sources(name for name in read_addresses(self.sources) if name != STANDARD_INPUT)
+
+    def stage(self, run: Run) -> Extent:
+        def keep_the_folder() -> None:
+            if run.staged is None and self.can_stage_again():
+                run.staged = to_builtins(_Staged())
+                run.save_staged()
+
+        scope, names = Scope(self.selection), self.places.names()
+        with closing(Journal(run, keep_the_folder)) as journal:
+            if self.sources:
+                reader = reading.Reader(run, journal, scope, self.policy)
+                reader.read(read_addresses(self.sources), self.as_files, self.places.scheduler)
+            files, whole = 0, 0
+            if self._seeks:
+                chooser = due.Chooser(local(run.store, _SEEKING), scope, names, self.retry)
+                files, whole = chooser.write_list(run, journal)
+            spool_length, rows = journal.progress()
+        if files and self.places.indexes:
+            try:
+                with self.places.index_table(run.folder, run.watch) as table:
+                    table.require_offsets()
+            except KeyboardInterrupt:
+                keep_the_folder()
+                raise
+        run.staged = to_builtins(_Staged(spool_length, files, names))
+        return Extent(rows + files, rows + whole)
+
+    def windows(self, run: Run, position: Any) -> Iterator[Window]:
+        """A position is a number in the spool, and after the spool a `seeking.Position`."""
+        staged = convert(run.staged, _Staged)
+        if staged.spool_length and not isinstance(position, dict):
+            yield from spooled_windows(run, staged.spool_length, position)
+        if staged.due:
+            store = local(run.store, _SEEKING)
+            chooser = due.Chooser(store, Scope(self.selection), staged.names, self.retry)
+            start = convert(position, seeking.Position) if isinstance(position, dict) else None
+            for window in seeking.Search(run, self.places, chooser).windows(staged.due, start):
+                yield replace(window, position=to_builtins(window.position))
+
+    def planner(self, run: Run) -> Planner:
+        return partial(_plan, Scope(self.selection), self.policy)
+
+    def plans_ahead(self) -> bool:
+        return not self._seeks
+
+    def can_stage_again(self) -> bool:
+        paths = self.input_paths()
+        return not any(path == STANDARD_INPUT or Path(path).is_fifo() for path in paths)
+
+    def input_paths(self) -> tuple[str, ...]:
+        return tuple(read_addresses([*self.sources, *self.places.indexes, *self.places.folders]))
+
+
+def _plan(
+    scope: Scope, policy: Policy, store: Store, payload: bytes | seeking.Results, plan: Plan
+) -> None:
+    if isinstance(payload, bytes):
+        reading.plan_records(scope, policy, store, payload, plan)
+    else:
+        seeking.plan_results(policy, store, payload, plan)
