@@ -13,6 +13,7 @@ from filemend._model.observation import Place
 from filemend._sources import payload
 from filemend._sources.inflation import zstd
 from filemend._sources.payload import observe_body, read_body
+from filemend._sources.sniffing.sample import OLE_MAGIC
 from tests.support.archives import LOGIN_PAGE, chunked, gzipped, pdf, sha1, values
 
 PDF = pdf(size=100_000)
@@ -63,7 +64,18 @@ def test_a_gzip_file_that_is_not_said_to_be_encoded_stays_packed():
 
 @pytest.mark.parametrize("encoding", [*ENCODERS, "utf-8", ""])
 @pytest.mark.parametrize(
-    "body", [PDF, LOGIN_PAGE, b"ok", b"0", b"12\n", b"0\r\n1\r\n2\r\n", b"b\r\n" * 9], ids=len
+    "body",
+    [
+        PDF,
+        LOGIN_PAGE,
+        OLE_MAGIC + bytes(99),
+        b"ok",
+        b"0",
+        b"12\n",
+        b"0\r\n1\r\n2\r\n",
+        b"b\r\n" * 9,
+    ],
+    ids=len,
 )
 def test_headers_left_on_a_decoded_body_are_not_believed(body, encoding):
     seen = observe(body, encoding, is_chunked=True)

@@ -14,8 +14,7 @@ from filemend._sources import inflation
 from filemend._sources.blobs import Chunks, drain, put_back, take_head
 from filemend._sources.faults import CutError, DamageError
 from filemend._sources.inflation import GZIP_MAGIC, ZSTD_MAGIC, Decompressor, inflate
-from filemend._sources.sniffing import Sample, sniff
-from filemend._sources.sniffing.text import as_text
+from filemend._sources.sniffing import Sample, sniff, starts_plainly
 
 # How much of a body `is_chunked` and `find_decoder` want to see.
 PROBE_BYTES = 64 * 1024
@@ -115,7 +114,7 @@ def _may_be(decompressor: Decompressor, head: bytes) -> bool:
         if not decompressor.unused_data.strip():
             return True
     except CutError:
-        return as_text(head) is None
+        return not starts_plainly(head)
     except DamageError:
         pass
     # Bytes that neither decode nor look like anything are more likely damaged than plain.

@@ -5,6 +5,6 @@ takes up to milliseconds and is often wrong about text.
 """
 
 from filemend._sources.sniffing.sample import Sample
-from filemend._sources.sniffing.verdict import Verdict, sniff
+from filemend._sources.sniffing.verdict import Verdict, sniff, starts_plainly
 
-__all__ = ["Sample", "Verdict", "sniff"]
+__all__ = ["Sample", "Verdict", "sniff", "starts_plainly"]

@@ -75,12 +75,25 @@ def sniff(sample: Sample) -> Verdict:
     return verdict if _TRUSTED_FOR_TEXT.match(verdict.mimetype) else Verdict("text/plain")
 
 
+def starts_plainly(head: bytes) -> bool:
+    """Whether bytes start as text or a common format does, which noise hardly ever will."""
+    return (
+        head.startswith((*ZIP_MAGIC, OLE_MAGIC, b"%PDF-"))
+        or _SIGNATURE.match(head) is not None
+        or text.as_text(head) is not None
+    )
+
+
 def _ask_magic(head: bytes) -> Verdict:
     database, sniffer = _magic()
     try:
-        return Verdict(database.best_magic_buffer(head).mime_type.lower() or UNKNOWN, sniffer)
+        mimetype = database.best_magic_buffer(head).mime_type.lower()
     except ValueError:
-        return Verdict(UNKNOWN, sniffer)
+        mimetype = UNKNOWN
+    # It takes one in a hundred runs of noise for a DOS program, by the first byte alone.
+    if mimetype == "application/x-dosexec" and not head.startswith(b"MZ"):
+        mimetype = UNKNOWN
+    return Verdict(mimetype or UNKNOWN, sniffer)
 
 
 @cache
