@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from filemend._jobs.matching import anchored, files_by_anchor
 from filemend._jobs.records import (
@@ -13,7 +13,7 @@ from filemend._jobs.records import (
     spooled_windows,
     unusable_record,
 )
-from filemend._jobs.spool import SpoolWriter, deal, key_of
+from filemend._jobs.spool import SpoolWriter, deal, key_of, keys_of
 from filemend._jobs.staging import ListingTask, stage_listings
 from filemend._jobs.task import Extent, Plan, Planner, Run, Window
 from filemend._listings.rows import Row, Unusable
@@ -56,21 +56,27 @@ class Import(ListingTask, frozen=True):
 
 
 def _deal_rows(keep_text: bool, store: Store, input: int, rows: list[Row]) -> list[list[bytes]]:
-    records = []
-    for row in rows:
-        seen = row.value
-        if isinstance(seen, File):
-            seen = Observation(
-                seen.sha1, seen.md5, seen.sha256, known_size(seen), seen.mimetype, claimed=True
-            )
-        if isinstance(seen, Unusable):
-            records.append(unusable_record(input, row.line, row.text, seen))
-        elif seen.sha1 or digests_of(seen):
-            text = row.text if keep_text else b""
-            records.append(Record(key_of(seen.sha1 or ""), input, row.line, seen, None, text))
-        else:
-            records.append(unusable_record(input, row.line, row.text, _NO_VALUES))
+    usual = [(row, s) for row in rows if type(s := row.value) is Observation and s.sha1]
+    keys = keys_of([cast(str, seen.sha1) for _, seen in usual])
+    records = [
+        Record(key, input, row.line, seen, None, row.text if keep_text else b"")
+        for key, (row, seen) in zip(keys, usual)
+    ]
+    if len(usual) < len(rows):
+        others = (r for r in rows if not (isinstance(r.value, Observation) and r.value.sha1))
+        records += [_record(input, row) for row in others]
     return [deal(anchored(store, records))]
+
+
+def _record(input: int, row: Row) -> Record:
+    seen = row.value
+    if isinstance(seen, File):
+        size = known_size(seen)
+        seen = Observation(seen.sha1, seen.md5, seen.sha256, size, seen.mimetype, claimed=True)
+    if isinstance(seen, Observation) and digests_of(seen):
+        return Record(key_of(seen.sha1 or ""), input, row.line, seen, None, row.text)
+    unusable = seen if isinstance(seen, Unusable) else _NO_VALUES
+    return unusable_record(input, row.line, row.text, unusable)
 
 
 class Mender:
@@ -85,7 +91,7 @@ class Mender:
 
     def plan_records(self, store: Store, records: Sequence[Record], plan: Plan) -> None:
         groups = grouped(records, self._inputs, plan)
-        found = files_by_anchor(store, groups)
+        found = files_by_anchor(store, groups, brief=True)
         edits, evidence, policy = plan.edits, self._inputs.evidence, self._policy
         updated = unchanged = 0
         for anchor, group in groups.items():
@@ -103,7 +109,8 @@ class Mender:
             elif (after := mended(file, seen, policy)) is file:
                 unchanged += 1
             else:
-                edits[file.ident] = Edit(file, after, *evidence(record))
+                origin, position = evidence(record)
+                edits[file.ident] = Edit(file, after, origin, position)
                 updated += 1
         plan.counts[UPDATE] += updated
         plan.counts[COMPLETE] += unchanged

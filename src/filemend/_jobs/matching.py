@@ -54,11 +54,13 @@ def matching(seen: Observation, found: dict[str, list[File]]) -> list[File]:
     return [file for file in files.values() if identifies(seen, file)]
 
 
-def files_by_anchor(store: Store, groups: dict[str, list[Record]]) -> dict[str, list[File]]:
+def files_by_anchor(
+    store: Store, groups: dict[str, list[Record]], *, brief: bool = False
+) -> dict[str, list[File]]:
     """The active files that each group of records is about."""
     others = {anchor: group for anchor, group in groups.items() if len(anchor) != _SHA1_LENGTH}
     if not others:
-        return store.files.find(groups)
+        return store.files.find(groups, brief=brief)
     found = store.files.find({*groups, *_digests(r.seen for g in others.values() for r in g)})
     by_anchor = {anchor: found[anchor] for anchor in groups if anchor in found}
     for anchor, group in others.items():

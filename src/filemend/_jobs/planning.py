@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from filemend._jobs.task import Plan, Planner, Run, Task, Window
-from filemend._model.file import absent, differences, field_names
+from filemend._model.file import field_bit, field_names
 from filemend._model.history import Edit, diff, evidence_of
 from filemend._model.job import Job, Reject
 from filemend._store.protocol import Store
@@ -18,7 +18,7 @@ EXAMPLES = 5
 # Of pairs of an old and a new type, so that junk in the input cannot swell a job's report.
 _MOST_CORRECTIONS = 500
 
-_NOTHING = absent("")
+_MIMETYPE = field_bit("mimetype")
 
 
 class Planned(Struct, frozen=True):
@@ -122,19 +122,15 @@ def _editgroups(edits: list[Edit], size: int) -> list[list[Edit]]:
 
 
 def _changes(edits: list[Edit]) -> tuple[dict[str, int], dict[tuple[str, str], int]]:
-    kinds = Counter([differences(edit.before or _NOTHING, edit.after) for edit in edits])
+    kinds = Counter([edit.changed for edit in edits])
     changes: Counter[str] = Counter()
     for bits, files in kinds.items():
         changes.update(dict.fromkeys(field_names(bits), files))
+    retyped = [edit for edit in edits if edit.changed & _MIMETYPE]
     corrections = Counter(
-        [
-            (old, new)
-            for edit in edits
-            if edit.before
-            and (old := edit.before.mimetype) != (new := edit.after.mimetype)
-            and old
-            and new
-        ]
+        (edit.before.mimetype, edit.after.mimetype)
+        for edit in retyped
+        if edit.before and edit.before.mimetype and edit.after.mimetype
     )
     return dict(changes), dict(corrections)
 

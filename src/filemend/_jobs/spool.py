@@ -14,7 +14,7 @@ from typing import Any
 
 from msgspec import DecodeError, msgpack
 
-from filemend._model.digests import scatter
+from filemend._model.digests import scatter, scatter_one
 from filemend._model.errors import FilemendError
 from filemend._system.output import explained, sync
 
@@ -33,9 +33,13 @@ _encode = msgpack.Encoder().encode
 _decode_list = msgpack.Decoder(list[bytes]).decode
 
 
+def keys_of(values: Iterable[str]) -> Iterator[int]:
+    """The first field of records that sort with all others about the same digest or ident."""
+    return map(_WIDE.__or__, scatter(values))
+
+
 def key_of(value: str) -> int:
-    """The first field of a record that sorts with all others about this digest or ident."""
-    return scatter(value) | _WIDE
+    return scatter_one(value) | _WIDE
 
 
 def deal(records: Iterable[Any]) -> list[bytes]:

@@ -2,6 +2,7 @@
 
 import re
 from base64 import b32decode, urlsafe_b64decode
+from collections.abc import Iterable, Iterator
 from typing import Literal
 from zlib import crc32
 
@@ -45,10 +46,15 @@ def parse_digest(text: str, algorithm: Algorithm | None = None) -> str | None:
     return None
 
 
-def scatter(key: str) -> int:
+def scatter_one(key: str) -> int:
     """Where a digest or ident stands in the order of spools and look-ups: a 32-bit hash.
 
-    A job that walks its rows in this order walks the catalog in the order of its pages. The key's
+    A job that walks its rows in this order walks the catalog in the order of its pages. A key's
     own first digits would do for real digests, but not for those that people number by hand.
     """
     return crc32(key.encode())
+
+
+def scatter(keys: Iterable[str]) -> Iterator[int]:
+    """`scatter_one` of each, without a call in Python for each."""
+    return map(crc32, map(str.encode, keys))

@@ -60,32 +60,51 @@ def known_size(file: File) -> int | None:
     return file.size if file.size != 0 or file.sha1 == EMPTY_SHA1 else None
 
 
+# The next two run for every edit of every job. Spelled out, they take half the time of a loop.
+
+
 def gaps(file: File) -> int:
     """The values that a file lacks, as a bit for each of VALUE_FIELDS."""
-    return (
-        (not file.size and known_size(file) is None)
-        | (file.md5 is None) << 1
-        | (file.sha1 is None) << 2
-        | (file.sha256 is None) << 3
-        | (file.mimetype is None) << 4
-    )
+    bits = 0
+    if not file.size and known_size(file) is None:
+        bits += 1
+    if file.md5 is None:
+        bits += 2
+    if file.sha1 is None:
+        bits += 4
+    if file.sha256 is None:
+        bits += 8
+    if file.mimetype is None:
+        bits += 16
+    return bits
 
 
 def differences(old: File, new: File) -> int:
     """The fields in which two files differ, as a bit for each of FIELDS."""
-    return (
-        (old.size != new.size)
-        | (old.md5 != new.md5) << 1
-        | (old.sha1 != new.sha1) << 2
-        | (old.sha256 != new.sha256) << 3
-        | (old.mimetype != new.mimetype) << 4
-        | (old.content_scope != new.content_scope) << 5
-        | (old.urls != new.urls) << 6
-        | (old.release_ids != new.release_ids) << 7
-        | (old.extra is not new.extra and _spelling(old.extra) != _spelling(new.extra)) << 8
-        | (old.state != new.state) << 9
-        | (old.redirect != new.redirect) << 10
-    )
+    bits = 0
+    if old.size != new.size:
+        bits += 1
+    if old.md5 != new.md5:
+        bits += 2
+    if old.sha1 != new.sha1:
+        bits += 4
+    if old.sha256 != new.sha256:
+        bits += 8
+    if old.mimetype != new.mimetype:
+        bits += 16
+    if old.content_scope != new.content_scope:
+        bits += 32
+    if old.urls is not new.urls and old.urls != new.urls:
+        bits += 64
+    if old.release_ids is not new.release_ids and old.release_ids != new.release_ids:
+        bits += 128
+    if old.extra is not new.extra and _spelling(old.extra) != _spelling(new.extra):
+        bits += 256
+    if old.state != new.state:
+        bits += 512
+    if old.redirect != new.redirect:
+        bits += 1024
+    return bits
 
 
 def field_names(bits: int) -> list[str]:

@@ -4,8 +4,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from msgspec import Struct, json
+from msgspec.structs import force_setattr
 
 from filemend._model.file import File, absent, differences, field_names
+
+_NOTHING = absent("")
 
 
 class Editor(Struct, frozen=True):
@@ -52,6 +55,13 @@ class Edit(Struct, frozen=True, gc=False):
     revision: str | None = None
     # Must be accepted together with the edit before it, as the parts of a merge must.
     joined: bool = False
+    # The `differences` that it makes. Never given: it follows from the rest.
+    changed: int = 0
+
+    def __post_init__(self) -> None:
+        before = self.before
+        old = _NOTHING if before is None or before.state == "wip" else before
+        force_setattr(self, "changed", differences(old, self.after))
 
 
 class Change(Struct, frozen=True, gc=False):

@@ -37,7 +37,3 @@ def ident_bytes(ident: str) -> bytes:
 def format_uuid(raw: bytes) -> str:
     digits = raw.hex()
     return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
-
-
-def uuid_bytes(uuid: str) -> bytes:
-    return bytes.fromhex(uuid.replace("-", ""))

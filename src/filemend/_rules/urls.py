@@ -7,7 +7,7 @@ from typing import NamedTuple
 from filemend._model.file import Url
 
 _WEB_URL = re.compile(r"(https?)://([^/?#]*@)?(\[[^\]/]*\]|[^/?#:]*)(:\d*)?([/?#].*)?", re.I | re.S)
-_WAYBACK_URL = re.compile(r"(https?://[^/]+/web)/([0-9]{4,14}|None)([a-z]{2}_)?/(.+)", re.S)
+_WAYBACK_URL = re.compile(r"((?i:https?)://[^/]+/web)/([0-9]{4,14}|None)([a-z]{2}_)?/(.+)", re.S)
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 _FULL_STAMP = 14
 
@@ -27,7 +27,7 @@ class WaybackUrl(NamedTuple):
     @property
     def required_digits(self) -> str:
         """How the stamp of a capture must start to stand in for this URL."""
-        return self.stamp if len(self.stamp) > len("2017") else ""
+        return _required_digits(self.stamp)
 
 
 def parse_wayback(url: str) -> WaybackUrl | None:
@@ -42,20 +42,14 @@ def twin_key(url: str) -> str:
 
 def tidy_urls(urls: tuple[Url, ...]) -> tuple[Url, ...]:
     """The URLs without the redundant ones and with mended labels, in their order."""
-    if len(urls) > 1 and _may_repeat(urls):
-        urls = _without_short_stamps(_without_twins(urls))
+    # Twins have as many slashes as each other, and so have the captures of twins. That rules out
+    # the commonest case without parsing anything: one plain URL, and its capture.
+    if len(urls) > 2 or (len(urls) == 2 and urls[0].url.count("/") == urls[1].url.count("/")):
+        urls = _without_twins(_without_short_stamps(urls))
     for url in urls:
         if url.rel in ("social", "repository"):
             return tuple(map(_relabelled, urls))
     return urls
-
-
-def _may_repeat(urls: tuple[Url, ...]) -> bool:
-    """Rules out the commonest case cheaply: one plain URL, and its capture."""
-    if len(urls) > 2:
-        return True
-    # Twins have as many slashes as each other, and so have captures of twins.
-    return urls[0].url.count("/") == urls[1].url.count("/")
 
 
 def _twin(url: str) -> tuple[str, tuple[bool, bool]]:
@@ -70,38 +64,46 @@ def _twin(url: str) -> tuple[str, tuple[bool, bool]]:
 
 
 def _without_twins(urls: tuple[Url, ...]) -> tuple[Url, ...]:
+    if len({url.url.count("/") for url in urls}) == len(urls):
+        return urls
     best: dict[str, tuple[tuple[bool, bool], int]] = {}
     for position, url in enumerate(urls):
         key, rank = _twin(url.url)
         if key not in best or rank < best[key][0]:
             best[key] = rank, position
-    if len(best) == len(urls):
-        return urls
     return tuple(urls[position] for position in sorted(kept for _, kept in best.values()))
 
 
 def _without_short_stamps(urls: tuple[Url, ...]) -> tuple[Url, ...]:
-    parsed = [parse_wayback(url.url) for url in urls]
-    captures = sorted(
-        (twin_key(capture.original), capture.stamp)
-        for capture in parsed
-        if capture and not capture.is_short
-    )
-
-    def is_replaced(url: WaybackUrl) -> bool:
-        original, digits = twin_key(url.original), url.required_digits
+    captures: list[tuple[str, str]] = []
+    short: list[tuple[Url, str, str]] = []
+    for url in urls:
+        if match := _WAYBACK_URL.fullmatch(url.url):
+            stamp, original = match.group(2, 4)
+            if len(stamp) == _FULL_STAMP:
+                captures.append((original, stamp))
+            else:
+                short.append((url, original, _required_digits(stamp)))
+    if not (captures and short):
+        return urls
+    # Nearly always there is one of each, about the very same original.
+    if len(captures) + len(short) > 2 or captures[0][0] != short[0][1]:
+        captures = sorted((twin_key(original), stamp) for original, stamp in captures)
+        short = [(url, twin_key(original), digits) for url, original, digits in short]
+    replaced = set()
+    for url, original, digits in short:
         at = bisect_left(captures, (original, digits))
-        return (
+        if (
             at < len(captures)
             and captures[at][0] == original
             and captures[at][1].startswith(digits)
-        )
+        ):
+            replaced.add(url.url)
+    return tuple([url for url in urls if url.url not in replaced])
 
-    return tuple(
-        url
-        for url, wayback in zip(urls, parsed, strict=True)
-        if not (wayback and wayback.is_short and is_replaced(wayback))
-    )
+
+def _required_digits(stamp: str) -> str:
+    return stamp if len(stamp) > len("2017") else ""
 
 
 def _relabelled(url: Url) -> Url:

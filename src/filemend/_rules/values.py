@@ -101,12 +101,10 @@ def strongest_first(observations: Sequence[Observation]) -> list[int]:
 
 def mended(file: File, seen: Observation, policy: Policy) -> File:
     """The file after an observation that does not clash with it; the same object if unchanged."""
-    may_replace = not (
-        seen.claimed
-        or policy.keep_mimetype
-        or (seen.forms and _names_the_encoding(file.mimetype, seen.forms[0].mimetype))
-    )
-    mimetype = mended_type(file.mimetype, seen.mimetype, may_replace)
+    mimetype = file.mimetype
+    if seen.mimetype != mimetype:
+        may_replace = not (seen.claimed or policy.keep_mimetype or _names_the_encoding(file, seen))
+        mimetype = mended_type(mimetype, seen.mimetype, may_replace)
     size = file.size or (file.size if seen.size is None else seen.size)
     md5 = file.md5 or seen.md5
     sha1 = file.sha1 or seen.sha1
@@ -119,12 +117,13 @@ def mended(file: File, seen: Observation, policy: Policy) -> File:
         and sha1 == file.sha1
     ):
         return file
-    urls = file.urls if policy.keep_urls else tidy_urls(file.urls)
+    urls = tidy_urls(file.urls) if file.urls and not policy.keep_urls else file.urls
     return replace(file, size=size, md5=md5, sha1=sha1, sha256=sha256, mimetype=mimetype, urls=urls)
 
 
-def _names_the_encoding(stored: str | None, encoded: str | None) -> bool:
-    return encoded is not None and same_type(stored, encoded)
+def _names_the_encoding(file: File, seen: Observation) -> bool:
+    """Whether the stored type rightly says that these bytes are gzipped, or otherwise encoded."""
+    return any(form.mimetype and same_type(file.mimetype, form.mimetype) for form in seen.forms)
 
 
 def _sniffed_types(observations: Sequence[Observation]) -> list[str]:

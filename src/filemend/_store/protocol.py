@@ -59,8 +59,12 @@ class Files(Protocol):
     def get(self, idents: Collection[str]) -> dict[str, File]:
         """The files that exist, in any state."""
 
-    def find(self, digests: Collection[str]) -> dict[str, list[File]]:
-        """The active files that have each digest, in the order of their idents."""
+    def find(self, digests: Collection[str], *, brief: bool = False) -> dict[str, list[File]]:
+        """The active files that have each digest, in the order of their idents.
+
+        A caller that will only fill values and tidy URLs may ask for them `brief`. A file with a
+        SHA-1 and tidy URLs may then come with only its values, and an edit keeps its other fields.
+        """
 
     def has_any_without_sha1(self) -> bool:
         """Whether `find_without_sha1` may find anything. False where it is too dear to ask."""

@@ -1,30 +1,29 @@
 """Edits as the columns that store them. Workers do this, so that the writer has little left."""
 
+from binascii import unhexlify
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from functools import reduce
+from itertools import accumulate, chain, compress, count, pairwise
+from operator import not_, or_
+from typing import Any, cast
 
-from msgspec import Struct, json
+from msgspec import Struct, json, msgpack
 
-from filemend._model.file import File, Url, absent, differences, field_bit, gaps
+from filemend._model.file import File, Url, field_bit, gaps
 from filemend._model.history import Edit
-from filemend._model.idents import uuid_bytes
+from filemend._rules.urls import tidy_urls
 from filemend._store.sql.database import Footprint
-from filemend._store.sql.lookup import KINDS, stem
+from filemend._store.sql.lookup import keys_of
 from filemend._store.sql.revisions import DROPPABLE_URLS, Content, StoredFile
-
-COLUMNS = (
-    *("file", "prev", "changed", "origin", "position", "redirect"),
-    *("content", "dropped", "size", "md5", "sha256", "mimetype", "gaps", "revision"),
-)
 
 # In the content column: the edit brings content of its own, whose id is not yet known.
 NEW_CONTENT = -1
 
 _MD5, _SHA1, _SHA256, _URLS = map(field_bit, ("md5", "sha1", "sha256", "urls"))
 _UNSHARED = _SHA1 | sum(map(field_bit, ("content_scope", "release_ids", "extra", "state")))
-_NO_VALUES = (None,) * 8
-_NOTHING = absent("")
+_ANY_CONTENT = _UNSHARED | _URLS
+_NOTHING = StoredFile("", "wip")
 
 _encode = json.Encoder().encode
 
@@ -42,7 +41,8 @@ class Batch(Struct):
     spans: list[tuple[int, int]] = []
     # Only those columns that hold anything.
     columns: dict[str, Sequence[Any]] = {}
-    contents: list[str] = []
+    # Rows of the content table, without their ids.
+    contents: list[tuple[str | None, int, str]] = []
     idents: list[str] = []
     keys: dict[str, list[int]] = {}
     new_file_keys: dict[str, list[int]] = {}
@@ -53,17 +53,57 @@ class Batch(Struct):
     def size(self) -> int:
         return sum(size for size, _ in self.spans)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Travels from worker to writer as MessagePack, in half the time of a pickle."""
+        return _unpack, (msgpack.encode(self),)
+
+
+def _unpack(packed: bytes) -> Batch:
+    return msgpack.decode(packed, type=Batch)
+
 
 def encode(editgroups: Sequence[Sequence[Edit]], mark: int) -> Batch:
-    encoder = _Encoder(mark)
-    for edits in editgroups:
-        encoder.add_editgroup(edits)
-    return encoder.finish()
+    """Works by columns, which is twice as fast as by rows."""
+    batch = Batch(mark)
+    edits = list(chain.from_iterable(editgroups))
+    changed = [edit.changed for edit in edits]
+    ends = accumulate(map(len, editgroups), initial=0)
+    batch.spans = [
+        (end - start, reduce(or_, set(changed[start:end]), 0)) for start, end in pairwise(ends)
+    ]
+    olds = cast(list[StoredFile], [edit.before or _NOTHING for edit in edits])
+    news = [edit.after for edit in edits]
+    batch.idents = [new.ident for old, new in zip(olds, news) if old is _NOTHING]
+    numbers = count(-1, -1)
+    contents, dropped = _contents(batch, olds, news, changed)
+    columns: dict[str, Sequence[Any]] = {
+        "file": [old.file_id or next(numbers) for old in olds],
+        "prev": [old.edit if old.state != "wip" else None for old in olds],
+        "changed": changed,
+        "origin": [edit.origin for edit in edits],
+        "position": [edit.position for edit in edits],
+        "revision": [edit.revision for edit in edits],
+        "redirect": [new.redirect for new in news],
+        "content": contents,
+        "dropped": dropped,
+        "size": [new.size for new in news],
+        "md5": [new.md5 and unhexlify(new.md5) for new in news],
+        "sha256": [new.sha256 and unhexlify(new.sha256) for new in news],
+        "mimetype": [new.mimetype for new in news],
+        "gaps": [gaps(new) if new.state == "active" else None for new in news],
+    }
+    batch.columns = {name: column for name, column in columns.items() if _holds_any(column)}
+    tally = Counter(zip(columns["gaps"], columns["mimetype"]))
+    tally.subtract(Counter([(gaps(old), old.mimetype) for old in olds if old.state == "active"]))
+    batch.tally = {key: files for key, files in tally.items() if key[0] is not None}
+    _add_keys(batch, news, columns)
+    return batch
 
 
 def growth(batch: Batch, footprint: Footprint) -> int:
     blobs = (batch.columns.get(name, ()) for name in ("md5", "sha256", "revision"))
     keys = (*batch.keys.values(), *batch.new_file_keys.values())
+    contents = (text + (sha1 or "") for sha1, _, text in batch.contents)
     origins = set(batch.columns.get("origin", ())) - {None}
     return (
         batch.size * footprint.edit
@@ -71,106 +111,66 @@ def growth(batch: Batch, footprint: Footprint) -> int:
         + len(batch.idents) * footprint.file
         + len(batch.spans) * footprint.editgroup
         + sum(map(len, keys)) * footprint.key
-        + sum(len(text) + footprint.content for text in (*batch.contents, *origins))
+        + sum(len(text) + footprint.content for text in (*contents, *origins))
         + sum(sum(map(len, filter(None, column))) for column in blobs)
     )
 
 
-class _Encoder:
-    def __init__(self, mark: int) -> None:
-        self._batch = Batch(mark)
-        self._rows: list[tuple[Any, ...]] = []
-        self._keys: dict[str, list[int]] = {kind: [] for kind in KINDS}
-        self._new_file_keys: dict[str, list[int]] = {kind: [] for kind in KINDS}
-        self._replaced: list[tuple[int, str | None]] = []
+def _holds_any(column: Sequence[Any]) -> bool:
+    return bool(column) and (column[0] is not None or column.count(None) < len(column))
 
-    def add_editgroup(self, edits: Sequence[Edit]) -> None:
-        all_changed = 0
-        for edit in edits:
-            all_changed |= self._add(edit)
-        self._batch.spans.append((len(edits), all_changed))
 
-    def finish(self) -> Batch:
-        batch, rows = self._batch, self._rows
-        if rows:
-            columns = dict(zip(COLUMNS, zip(*rows, strict=True), strict=True))
-            batch.columns = {
-                name: column for name, column in columns.items() if column.count(None) < len(rows)
-            }
-            tally = Counter(zip(columns["gaps"], columns["mimetype"], strict=True))
-            tally.pop((None, None), None)
-            tally.subtract(Counter(self._replaced))
-            batch.tally = dict(tally)
-        batch.keys = _sorted(self._keys)
-        batch.new_file_keys = _sorted(self._new_file_keys)
-        return batch
+def _contents(
+    batch: Batch, olds: list[StoredFile], news: list[File], changed: Sequence[int]
+) -> tuple[list[int | None], list[int | None]]:
+    """The content that each edit refers to, and which of its URLs it drops."""
+    contents = [old.content for old in olds]
+    dropped = [old.dropped for old in olds]
+    for at in [at for at, bits in enumerate(changed) if bits & _ANY_CONTENT]:
+        new = news[at]
+        bits = None if changed[at] & _UNSHARED else _dropped(olds[at].content_urls, new.urls)
+        dropped[at] = bits or None
+        if new.state != "active":
+            contents[at] = None
+        elif bits is None:
+            contents[at] = NEW_CONTENT
+            fields = Content(new.content_scope, new.urls, new.release_ids, new.extra)
+            is_tidy = int(tidy_urls(new.urls) == new.urls)
+            batch.contents.append((new.sha1, is_tidy, _encode(fields).decode()))
+    return contents, dropped
 
-    def _add(self, edit: Edit) -> int:
-        """Adds an edit's row and keys, and says which fields it changes."""
-        before, after = edit.before, edit.after
-        old: File = _NOTHING
-        prev = None
-        if isinstance(before, StoredFile):
-            keys = self._keys
-            file_id = number = before.file_id
-            if before.state != "wip":
-                old, prev = before, before.edit
-            if before.state == "active":
-                self._replaced.append((gaps(before), before.mimetype))
-        else:
-            assert before is None, "an edit starts from the file that the store gave out"
-            keys = self._new_file_keys
-            number = len(self._batch.idents)
-            file_id = -1 - number
-            self._batch.idents.append(after.ident)
-            keys["ident"].append(stem(after.ident) | number)
 
-        changed = differences(old, after)
-        start = file_id, prev, changed, edit.origin, edit.position, after.redirect
-        if after.state != "active":
-            self._rows.append(start + _NO_VALUES)
-            return changed
+def _add_keys(batch: Batch, news: list[File], columns: dict[str, Sequence[Any]]) -> None:
+    """Adds a look-up key for each value that an edit brings."""
+    files, changed = columns["file"], columns["changed"]
 
-        md5, sha256, revision = after.md5, after.sha256, edit.revision
-        if changed & _MD5 and md5:
-            keys["md5"].append(stem(md5) | number)
-        if changed & _SHA256 and sha256:
-            keys["sha256"].append(stem(sha256) | number)
-        if after.sha1 is None:
-            keys["bare"] += [stem(digest) | number for digest in (md5, sha256) if digest]
-        elif changed & _SHA1:
-            keys["sha1"].append(stem(after.sha1) | number)
+    def add(kind: str, some: Sequence[str | None]) -> None:
+        ids, values = files, cast(list[str], some)
+        if not all(some):
+            ids, values = list(compress(files, some)), list(filter(None, some))
+        if batch.idents:
+            is_new = [id < 0 for id in ids]
+            keys = keys_of(compress(values, is_new), [-1 - id for id in ids if id < 0])
+            batch.new_file_keys[kind] = sorted(keys + batch.new_file_keys.get(kind, []))
+            ids, values = [id for id in ids if id > 0], list(compress(values, map(not_, is_new)))
+        batch.keys[kind] = sorted(keys_of(values, ids) + batch.keys.get(kind, []))
+
+    any_changed = reduce(or_, (bits for _, bits in batch.spans), 0)
+    if any_changed & _MD5:
+        add("md5", [new.md5 if bits & _MD5 else None for new, bits in zip(news, changed)])
+    if any_changed & _SHA256:
+        add("sha256", [new.sha256 if bits & _SHA256 else None for new, bits in zip(news, changed)])
+    if any_changed & _SHA1:
+        add("sha1", [new.sha1 if bits & _SHA1 else None for new, bits in zip(news, changed)])
+    if any(bits & _SHA1 for bits, _ in batch.tally):
+        add("bare", [None if new.sha1 else new.md5 for new in news])
+        add("bare", [None if new.sha1 else new.sha256 for new in news])
+    if batch.idents:
+        add("ident", [new.ident if id < 0 else None for new, id in zip(news, files)])
+    if "revision" in batch.columns:
         # A revision that a file returns to can be found already, through its first holder.
-        if revision and prev is None:
-            keys["revision"].append(stem(revision) | number)
-
-        content, dropped = self._content(old, after, changed)
-        self._rows.append(
-            (
-                *start,
-                content,
-                dropped,
-                after.size,
-                md5 and bytes.fromhex(md5),
-                sha256 and bytes.fromhex(sha256),
-                after.mimetype,
-                gaps(after),
-                revision and uuid_bytes(revision),
-            )
-        )
-        return changed
-
-    def _content(self, old: File, new: File, changed: int) -> tuple[int | None, int | None]:
-        """The content to refer to, and which of its URLs to drop."""
-        if not changed & _UNSHARED and isinstance(old, StoredFile):
-            if not changed & _URLS:
-                return old.content, old.dropped
-            dropped = _dropped(old.content_urls, new.urls)
-            if dropped is not None:
-                return old.content, dropped or None
-        fields = Content(new.sha1, new.content_scope, new.urls, new.release_ids, new.extra)
-        self._batch.contents.append(_encode(fields).decode())
-        return NEW_CONTENT, None
+        pairs = zip(columns["revision"], columns["prev"])
+        add("revision", [None if prev else revision for revision, prev in pairs])
 
 
 def _dropped(stored: tuple[Url, ...], wanted: tuple[Url, ...]) -> int | None:
@@ -184,7 +184,3 @@ def _dropped(stored: tuple[Url, ...], wanted: tuple[Url, ...]) -> int | None:
         else:
             bits |= 1 << position
     return bits if kept == len(wanted) else None
-
-
-def _sorted(keys: dict[str, list[int]]) -> dict[str, list[int]]:
-    return {kind: sorted(some) for kind, some in keys.items() if some}

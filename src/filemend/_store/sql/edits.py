@@ -157,7 +157,8 @@ class SqlEdits:
     def _create_contents(self, batch: Batch, edits: range) -> list[int | None]:
         pairs = list(zip(edits, batch.columns["content"], strict=True))
         owners = [edit for edit, content in pairs if content == NEW_CONTENT]
-        self._db.insert("content", ("id", "fields"), zip(owners, batch.contents, strict=True))
+        rows = ((id, *content) for id, content in zip(owners, batch.contents, strict=True))
+        self._db.insert("content", ("id", "sha1", "is_tidy", "fields"), rows)
         return [edit if content == NEW_CONTENT else content for edit, content in pairs]
 
     def _numbered_columns(self, columns: Mapping[str, Sequence[Any]]) -> dict[str, Iterable[Any]]:

@@ -1,6 +1,6 @@
 """Reads files: by ident, by digest, or all that a selection matches."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -44,36 +44,30 @@ class SqlFiles:
         wanted = set(idents) if ids else set()
         return {row[0]: row[1:] for row in self._db.rows(_SQL["rows"], ids=ids) if row[0] in wanted}
 
-    def find(self, digests: Collection[str]) -> dict[str, list[File]]:
+    def find(self, digests: Collection[str], *, brief: bool = False) -> dict[str, list[File]]:
         found: dict[str, list[File]] = {}
-        for length in set(map(len, digests)):
+        lengths = set(map(len, digests))
+        for length in lengths:
             algorithm = ALGORITHM_BY_LENGTH[length]
-            wanted = {digest for digest in digests if len(digest) == length}
-            files = self._revisions.current(self._lookup.candidates(algorithm, wanted))
-            _file_under(found, map(attrgetter(algorithm), files), files, wanted)
+            wanted = set(digests if len(lengths) == 1 else (d for d in digests if len(d) == length))
+            files = self._revisions.current(self._lookup.candidates(algorithm, wanted), brief=brief)
+            found |= _listed(files, algorithm, wanted)
         return found
 
     def has_any_without_sha1(self) -> bool:
         return not self._lookup.is_empty("bare")
 
     def find_without_sha1(self, digests: Collection[str]) -> dict[str, list[File]]:
-        found: dict[str, list[File]] = {}
-        if self.has_any_without_sha1():
-            candidates = self._revisions.current(self._lookup.candidates("bare", digests))
-            files = [file for file in candidates if file.sha1 is None]
-            for algorithm in "md5", "sha256":
-                _file_under(found, map(attrgetter(algorithm), files), files, set(digests))
-        return found
+        candidates = self._revisions.current(self._lookup.candidates("bare", digests))
+        files, wanted = [file for file in candidates if file.sha1 is None], set(digests)
+        return _listed(files, "md5", wanted) | _listed(files, "sha256", wanted)
 
     def redirects_to(self, idents: Collection[str]) -> dict[str, list[File]]:
         if not self._db.rows(_SQL["any_redirect"]):
             return {}
         targets = [id for id, _, _ in self.rows_of(idents).values()]
         edits = [edit for (edit,) in self._db.rows(_SQL["redirects"], ids=targets)]
-        files = self._revisions.made_by(edits)
-        found: dict[str, list[File]] = {}
-        _file_under(found, (file.redirect for file in files), files, set(idents))
-        return found
+        return _listed(self._revisions.made_by(edits), "redirect", set(idents))
 
     def last_position(self) -> int:
         return last_id(self._db, "file")
@@ -134,18 +128,18 @@ def position_of(file: File) -> int:
     return file.file_id
 
 
-def _file_under(
-    found: dict[str, list[File]], keys: Iterable[Any], files: Iterable[File], wanted: set[str]
-) -> None:
-    shared = set()
-    for key, file in zip(keys, files, strict=True):
-        if key in found:
-            found[key].append(file)
-            shared.add(key)
-        elif key in wanted:
-            found[key] = [file]
-    for key in shared:
-        found[key].sort(key=attrgetter("ident"))
+def _listed(files: Sequence[File], field: str, wanted: Collection[str]) -> dict[str, list[File]]:
+    """The files whose value in a field is wanted, by that value, in the order of their idents."""
+    values = list(map(attrgetter(field), files))
+    found = {value: [file] for value, file in zip(values, files) if value in wanted}
+    if len(found) < len(files):
+        for value, file in zip(values, files):
+            if value in found and found[value][0] is not file:
+                found[value].append(file)
+        for some in found.values():
+            if len(some) > 1:
+                some.sort(key=attrgetter("ident"))
+    return found
 
 
 def _step(position: int, rows: list[tuple[int, int]]) -> tuple[int, list[int], list[int]]:

@@ -13,14 +13,12 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterable, Mapping
 from itertools import pairwise
 
-from msgspec import msgpack
+from msgspec import json, msgpack
 
 from filemend._model.digests import scatter
 from filemend._store.sql.database import Database, next_id, statements
 
 _SQL = statements(__file__)
-
-KINDS = ("ident", "revision", "md5", "sha1", "sha256", "bare")
 
 FILE_BITS = 31
 MAX_FILE_ID = (1 << FILE_BITS) - 1
@@ -33,9 +31,8 @@ _FEW_BUCKETS = 4
 _unpack = msgpack.Decoder(list[int]).decode
 
 
-def stem(value: str) -> int:
-    """The key of a value, less the file's id."""
-    return scatter(value) << FILE_BITS
+def keys_of(values: Iterable[str], file_ids: Iterable[int]) -> list[int]:
+    return [hash << FILE_BITS | id for hash, id in zip(scatter(values), file_ids, strict=True)]
 
 
 class Lookup:
@@ -49,12 +46,11 @@ class Lookup:
 
         A job that knows its own keys to be beside the point can spare reading them.
         """
-        stems = sorted(set(map(stem, values)))
+        stems = [hash << FILE_BITS for hash in sorted(scatter(values))]
         # Unsettled keys first: one that is settled between the two reads is then still seen.
         found = self._unsettled(kind, stems, except_job)
-        keys = self._db.rows(_SQL["keys"].format(kind=kind), stems=stems, last=MAX_FILE_ID)
-        found.update([key & MAX_FILE_ID for (key,) in keys])
-        return sorted(found)
+        ((ids,),) = self._db.rows(_SQL["files"].format(kind=kind), stems=stems, last=MAX_FILE_ID)
+        return sorted(found.union(json.decode(f"[{ids or ''}]")))
 
     def is_empty(self, kind: str) -> bool:
         return not self._db.rows(_SQL["any_key"].format(kind=kind), kind=kind)
@@ -120,6 +116,8 @@ class Lookup:
             self._db.run(_SQL["insert"].format(kind=kind), keys=keys)
 
     def _unsettled(self, kind: str, stems: Collection[int], except_job: int | None) -> set[int]:
+        if not self._db.rows(_SQL["any_unsettled_of_kind"], kind=kind):
+            return set()
         buckets = sorted({one >> _BUCKET_SHIFT for one in stems})
         rows = self._db.rows(_SQL["unsettled"], kind=kind, buckets=buckets, job=except_job or -1)
         wanted = set(stems) if rows else set()

@@ -3,6 +3,12 @@ SELECT key
 FROM integers(:stems) AS stem CROSS JOIN lookup_{kind}
 WHERE key BETWEEN stem.value AND stem.value + :last;
 
+-- name: files
+-- As one value, which costs a fifth of a row for each.
+SELECT string_agg(CAST(key & :last AS TEXT), ',')
+FROM integers(:stems) AS stem CROSS JOIN lookup_{kind}
+WHERE key BETWEEN stem.value AND stem.value + :last;
+
 -- name: keys_from
 SELECT key FROM lookup_{kind} WHERE key >= :start ORDER BY key LIMIT :limit;
 
@@ -28,6 +34,9 @@ WHERE kind = :kind AND bucket = wanted.value AND job > :job;
 
 -- name: any_unsettled
 SELECT 1 FROM unsettled LIMIT 1;
+
+-- name: any_unsettled_of_kind
+SELECT 1 FROM unsettled WHERE kind = :kind LIMIT 1;
 
 -- name: unsettled_buckets
 SELECT DISTINCT kind, bucket FROM unsettled ORDER BY kind, bucket;

@@ -1,13 +1,14 @@
 """Turns rows of the edit table into files."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 from msgspec import DecodeError, Struct, json
+from msgspec.structs import replace
 
 from filemend._model.errors import CatalogError
 from filemend._model.file import File, Url
-from filemend._model.idents import format_uuid
 from filemend._store.sql.database import Database, Row, statements
 from filemend._store.sql.ids import Ids
 
@@ -19,10 +20,9 @@ _OF_EDITS = f"{_SQL['columns']} {_SQL['of_edits']}"
 DROPPABLE_URLS = 62
 
 
-class Content(Struct, gc=False, omit_defaults=True):
+class Content(Struct, frozen=True, gc=False, omit_defaults=True):
     """The JSON of the content table."""
 
-    sha1: str | None = None
     content_scope: str | None = None
     urls: tuple[Url, ...] = ()
     release_ids: tuple[str, ...] = ()
@@ -39,6 +39,7 @@ class StoredFile(File, frozen=True, gc=False):
     content_urls: tuple[Url, ...] = ()
 
 
+_NO_CONTENT = Content()
 _decode_content = json.Decoder(Content).decode
 
 
@@ -48,59 +49,62 @@ class Revisions:
         self._ids = ids
         self._types: dict[int | None, str | None] = {None: None}
 
-    def current(self, file_ids: list[int]) -> list[StoredFile]:
+    def current(self, file_ids: list[int], *, brief: bool = False) -> list[StoredFile]:
         """Files as they are now, in the order given. Those never accepted are left out."""
-        return self._files(self._db.rows(_OF_FILES, ids=file_ids))
+        return self._files(self._db.rows(_OF_FILES, ids=file_ids, brief=1 if brief else -1))
 
     def made_by(self, edit_ids: list[int]) -> list[StoredFile]:
         """Files as these edits made them, in the order given."""
-        return self._files(self._db.rows(_OF_EDITS, ids=edit_ids))
+        return self._files(self._db.rows(_OF_EDITS, ids=edit_ids, brief=-1))
 
     def _files(self, rows: Sequence[Row]) -> list[StoredFile]:
-        self._learn_types({row[6] for row in rows})
-        types, new_revision = self._types, self._ids.revisions.uuid
-        files = []
-        for row in rows:
-            id, ident, edit, size, md5, sha256, type_id, revision, content, dropped, text = row
-            if content is None:
-                files.append(self._without_content(id, ident, edit))
-                continue
-            try:
-                fields = _decode_content(text)
-            except (DecodeError, TypeError):
-                raise self._damage(f"the content of file {ident} is unreadable") from None
-            urls = fields.urls
-            if dropped:
-                urls = tuple([url for at, url in enumerate(urls) if not dropped >> at & 1])
-            # Positional, as keywords would double the cost of the commonest line in a job.
-            files.append(
-                StoredFile(
-                    ident,
-                    "active",
-                    format_uuid(revision) if revision else new_revision(edit),
-                    None,
-                    size,
-                    md5 and md5.hex(),
-                    fields.sha1,
-                    sha256 and sha256.hex(),
-                    types[type_id],
-                    fields.content_scope,
-                    urls,
-                    fields.release_ids,
-                    fields.extra,
-                    id,
-                    edit,
-                    content,
-                    dropped,
-                    fields.urls,
-                )
+        """Works by columns, where the loops are Python's own, as this is a job's hottest path."""
+        if not rows:
+            return []
+        columns = list(zip(*rows))
+        ids, idents, edits, sizes, md5s, sha256s, types, revisions = columns[:8]
+        contents, drops, sha1s, texts = columns[8:]
+        self._learn_types(set(types))
+        fields = self._contents(idents, texts)
+        all_urls = urls = [content.urls for content in fields]
+        if any(drops):
+            urls = [_without(some, bits) if bits else some for some, bits in zip(urls, drops)]
+        derived = self._ids.revisions.uuid
+        files = list(
+            map(
+                StoredFile,
+                idents,
+                repeat("active"),
+                [revision or derived(edit) for revision, edit in zip(revisions, edits)],
+                repeat(None),
+                sizes,
+                [md5 and md5.hex() for md5 in md5s],
+                sha1s,
+                [sha256 and sha256.hex() for sha256 in sha256s],
+                map(self._types.__getitem__, types),
+                [content.content_scope for content in fields],
+                urls,
+                [content.release_ids for content in fields],
+                [content.extra for content in fields],
+                *(ids, edits, contents, drops, all_urls),
             )
+        )
+        if None in contents:
+            return [file if file.content else self._without_content(file) for file in files]
         return files
 
-    def _without_content(self, file_id: int, ident: str, edit: int) -> StoredFile:
-        for (target,) in self._db.rows(_SQL["redirect"], edit=edit):
-            return StoredFile(ident, "redirect", redirect=target, file_id=file_id, edit=edit)
-        return StoredFile(ident, "deleted", file_id=file_id, edit=edit)
+    def _contents(self, idents: Sequence[str], texts: Sequence[str | None]) -> list[Content]:
+        try:
+            return [_decode_content(text) if text else _NO_CONTENT for text in texts]
+        except DecodeError:
+            if len(texts) == 1:
+                raise self._damage(f"the content of file {idents[0]} is unreadable") from None
+        return [self._contents([ident], [text])[0] for ident, text in zip(idents, texts)]
+
+    def _without_content(self, file: StoredFile) -> StoredFile:
+        for (target,) in self._db.rows(_SQL["redirect"], edit=file.edit):
+            return replace(file, state="redirect", redirect=target, revision=None)
+        return replace(file, state="deleted", revision=None)
 
     def _learn_types(self, type_ids: set[int]) -> None:
         if unknown := sorted(type_ids - self._types.keys()):
@@ -114,3 +118,7 @@ class Revisions:
 
     def _damage(self, what: str) -> CatalogError:
         return CatalogError(f"{self._db.name} is damaged: {what}. Run `filemend verify`.")
+
+
+def _without(urls: tuple[Url, ...], dropped: int) -> tuple[Url, ...]:
+    return tuple([url for at, url in enumerate(urls) if not dropped >> at & 1])

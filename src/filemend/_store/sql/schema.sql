@@ -122,7 +122,7 @@ CREATE TABLE edit (
     md5 BLOB,
     sha256 BLOB,
     -- The revision's UUID, if it was loaded or returned to. Otherwise that follows from `id`.
-    revision BLOB
+    revision TEXT
 );
 CREATE INDEX edit_by_redirect ON edit (redirect) WHERE redirect IS NOT NULL;
 
@@ -139,7 +139,11 @@ CREATE INDEX span_by_editgroup ON span (editgroup);
 -- The fields that seldom change, which revisions share. `id` is that of the edit that brought them.
 CREATE TABLE content (
     id BIGINT PRIMARY KEY,
-    -- JSON: sha1, content_scope, urls, release_ids and extra, as in a dump.
+    sha1 TEXT,
+    -- 1 if the URL rules have nothing to do here, which spares an import from reading `fields`.
+    -- A release that changes those rules must reset it to 0.
+    is_tidy SMALLINT NOT NULL,
+    -- JSON: content_scope, urls, release_ids and extra, as in a dump.
     fields TEXT NOT NULL
 );
 

@@ -35,7 +35,7 @@ WHERE content.id IS DISTINCT FROM edit.content OR mimetype.id IS DISTINCT FROM e
    OR origin.id IS DISTINCT FROM edit.origin OR file.id IS DISTINCT FROM edit.redirect;
 
 -- name: fault: edit row {} has a digest or a revision of the wrong length
-SELECT id FROM edit WHERE length(md5) <> 16 OR length(sha256) <> 32 OR length(revision) <> 16;
+SELECT id FROM edit WHERE length(md5) <> 16 OR length(sha256) <> 32 OR length(revision) <> 36;
 
 -- name: fault: edit rows {} to {} are not all there, or not all in editgroup row {}
 SELECT first_edit, last_edit, editgroup
