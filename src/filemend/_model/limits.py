@@ -13,6 +13,9 @@ MAX_URLS_SOUGHT = 20  # Of one file, in an index or on the network.
 MAX_CAPTURES_TRIED = 20  # For one file, among those that are not listed under its digest.
 MAX_HEADER_BYTES = 256 * 1024
 MAX_ENCODINGS = 4
+MAX_REQUEST_BYTES = 16 * 1024 * 1024
+MAX_EDITS = 10_000  # In an editgroup that is filled through the API.
+MAX_PAGE = 10_000  # Entries of a history or of the changelog in one reply.
 # Decompressed bytes may number the first figure, plus the second for each compressed byte.
 MAX_BODY_EXPANSION = (256 * 1024**2, 200)
 MAX_ARCHIVE_EXPANSION = (8 * 1024**3, 1100)

@@ -53,6 +53,13 @@ class SqlEditors:
             )
         return editor
 
+    def rename(self, editor: Editor, name: str) -> None:
+        check_name(name)
+        with self._db.writing():
+            if (taken := self.named(name)) and taken.ident != editor.ident:
+                raise ConflictError(f"There already is an editor named {taken.name}.")
+            self._db.run(_SQL["rename"], ident=editor.ident, name=name)
+
     def ensure(self, name: str) -> Editor:
         """The editor with that name, made now if there is none."""
         with self._db.writing():

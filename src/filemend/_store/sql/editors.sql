@@ -7,3 +7,6 @@ SELECT id FROM editor WHERE ident = :ident;
 -- name: add
 INSERT INTO editor (id, ident, name, is_admin, is_bot, is_active)
 SELECT coalesce(max(id), 0) + 1, :ident, :name, :is_admin, :is_bot, 1 FROM editor;
+
+-- name: rename
+UPDATE editor SET name = :name WHERE ident = :ident;

@@ -22,6 +22,10 @@ _SQL = statements(__file__)
 _REMEMBERED_ORIGINS = 200_000
 
 
+class ChainError(StaleError):
+    """A redirect would lead to another."""
+
+
 class SqlEdits:
     def __init__(
         self,
@@ -75,6 +79,8 @@ class SqlEdits:
 
     def add(self, editgroup: str, edits: Sequence[Edit]) -> range:
         """Adds edits to an open editgroup, within `exclusive`. Gives their row numbers."""
+        # A server would otherwise hold on to every client's evidence, however large.
+        self._origins = {None: None}
         batch = self.prepare([edits], self.mark())
         return self._write(batch, [self._editgroups.number(editgroup)], job=None, live=False)
 
@@ -195,7 +201,7 @@ class SqlEdits:
 
     def _refuse_chains(self, editgroups: list[int]) -> None:
         for (ident,) in self._db.rows(_SQL["chained"], editgroups=editgroups):
-            raise StaleError(f"the redirect of file {ident} would be part of a chain")
+            raise ChainError(f"the redirect of file {ident} would be part of a chain")
 
     def _add_to_tally(self, changes: Iterable[tuple[int, int, int]]) -> None:
         for gaps, mimetype, files in changes:

@@ -7,7 +7,9 @@ from filemend._model.history import Editor
 from filemend._model.idents import new_ident
 from filemend._model.status import Status, status_of
 from filemend._store.sql import schema
+from filemend._store.sql.annotations import SqlAnnotations
 from filemend._store.sql.attempts import SqlAttempts
+from filemend._store.sql.browsing import SqlBrowsing
 from filemend._store.sql.database import Database
 from filemend._store.sql.editgroups import SqlEditgroups
 from filemend._store.sql.editors import SqlEditors, check_name, name_for
@@ -17,6 +19,8 @@ from filemend._store.sql.history import SqlHistory
 from filemend._store.sql.ids import Ids
 from filemend._store.sql.jobs import SqlJobs
 from filemend._store.sql.lookup import Lookup
+from filemend._store.sql.proposals import SqlProposals
+from filemend._store.sql.references import SqlReferences
 from filemend._store.sql.reviews import SqlReviews
 from filemend._store.sql.revisions import Revisions
 from filemend._store.sql.tokens import SqlTokens
@@ -55,6 +59,10 @@ class SqlStore:
             db, self.lookup, self.revisions, self.files, self.editgroups, self.jobs
         )
         self.reviews = SqlReviews(db, self.editgroups, self.edits)
+        self.proposals = SqlProposals(db, self.ids, self.editors)
+        self.annotations = SqlAnnotations(db, self.ids, self.editors)
+        self.browsing = SqlBrowsing(db, self.editgroups, self.editors)
+        self.references = SqlReferences(db, self.ids, self.lookup, self.revisions, self.history)
 
     def editor_for(self, name: str | None, *, submit: bool, dry_run: bool) -> Editor:
         """Whoever can open the database may edit it, and a new name makes a new editor."""

@@ -1,0 +1,161 @@
+"""What anybody may read of files, editgroups and editors, one request at a time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from filemend._catalog.refusals import NoEditgroupError, NoEditorError
+from filemend._catalog.roles import Role, authenticate, require_role
+from filemend._model.annotation import Annotation
+from filemend._model.errors import NotFoundError
+from filemend._model.file import File
+from filemend._model.history import Change, Editgroup, Editor
+from filemend._store.sql.periods import Period
+from filemend._store.sql.store import SqlStore
+
+_EDITS_AT_A_TIME = 1000
+
+
+class ShownEdit(Struct, frozen=True):
+    """An edit, with the revisions that Fatcat names in it. A redirect borrows its target's."""
+
+    change: Change
+    revision: str | None
+    prev_revision: str | None
+
+
+class Reading:
+    """Idents and ids must be well formed. Times are exclusive bounds, from `timestamp`."""
+
+    def __init__(self, store: SqlStore) -> None:
+        self._store = store
+
+    def one_moment(self) -> AbstractContextManager[object]:
+        """Makes several reads agree with each other."""
+        return self._store.db.reading()
+
+    def bearer(self, token: str, role: Role) -> Editor:
+        """The editor of a token, who must have the role."""
+        editor = authenticate(self._store, token)
+        require_role(editor, role)
+        return editor
+
+    # Files
+
+    def file(self, ident: str) -> File | None:
+        """The file in any state. A redirect shows its target's revision and content."""
+        file = self._store.files.get([ident]).get(ident)
+        if file is None or file.redirect is None:
+            return file
+        with self.one_moment():
+            file = self._store.files.get([ident])[ident]
+            if file.redirect is None:
+                return file
+            target = self._store.files.get([file.redirect])[file.redirect]
+        return replace(target, ident=ident, state="redirect", redirect=file.redirect)
+
+    def file_with(self, digest: str) -> File | None:
+        """Of the active files with a digest, the one whose ident comes first."""
+        files = self._store.files.find([digest]).get(digest)
+        return files[0] if files else None
+
+    def revision(self, revision: str) -> File | None:
+        return self._store.references.revision(revision)
+
+    def redirects_to(self, ident: str) -> list[str]:
+        return [file.ident for file in self._store.files.redirects_to([ident]).get(ident, ())]
+
+    def history(self, ident: str, limit: int) -> list[ShownEdit]:
+        """The accepted edits, newest first."""
+        return self._shown(self._store.history.of_files([ident], limit).get(ident, []))
+
+    def edit(self, edit_id: str) -> ShownEdit:
+        change = self._store.references.edit(edit_id)
+        if change is None:
+            raise NotFoundError(f"There is no edit {edit_id}.")
+        return self._shown([change])[0]
+
+    # Editgroups
+
+    def editgroup(self, ident: str) -> Editgroup:
+        editgroup = self._store.editgroups.get(ident)
+        if editgroup is None:
+            raise NoEditgroupError(f"There is no editgroup {ident}.")
+        return editgroup
+
+    def edits_of(self, editgroup: str) -> Iterator[ShownEdit]:
+        last = None
+        while True:
+            some = self._store.history.of_editgroup(editgroup, after=last, limit=_EDITS_AT_A_TIME)
+            yield from self._shown(some)
+            if len(some) < _EDITS_AT_A_TIME:
+                return
+            last = some[-1].edit_id
+
+    def waiting(self, since: str | None, before: str | None, limit: int) -> list[Editgroup]:
+        return self._store.browsing.waiting(period=Period(since, before), limit=limit)
+
+    def annotations_of(self, editgroup: str, limit: int) -> list[Annotation]:
+        return self._store.annotations.of_editgroup(editgroup, limit=limit)
+
+    def changelog(self, after: int | None, limit: int) -> list[Editgroup]:
+        """The newest entries, newest first; or those after an index, oldest first."""
+        if after is None:
+            return self._store.browsing.changelog(limit=limit)
+        return self._store.browsing.changelog_after(after, limit=limit)
+
+    def changelog_entry(self, index: int) -> Editgroup:
+        found = self.changelog(index - 1, 1) if index > 0 else []
+        if not found:
+            raise NotFoundError(f"The changelog has no entry {index}.")
+        return found[0]
+
+    # Editors
+
+    def editor(self, ident: str) -> Editor:
+        editor = self._store.editors.get(ident)
+        if editor is None:
+            raise NoEditorError(f"There is no editor {ident}.")
+        return editor
+
+    def editor_named(self, name: str) -> Editor:
+        """Letter case counts, as it does in Fatcat."""
+        editor = self._store.editors.named(name)
+        if editor is None or editor.name != name:
+            raise NoEditorError("No editor has that name.")
+        return editor
+
+    def editgroups_by(
+        self, editor: str, since: str | None, before: str | None, limit: int
+    ) -> list[Editgroup]:
+        period = Period(since, before)
+        return self._store.browsing.of_editor(self.editor(editor), period=period, limit=limit)
+
+    def annotations_by(
+        self, editor: str, since: str | None, before: str | None, limit: int
+    ) -> list[Annotation]:
+        known = self._store.editors.get(editor)
+        if known is None:
+            return []
+        return self._store.annotations.of_editor(known, period=Period(since, before), limit=limit)
+
+    def _shown(self, changes: Sequence[Change]) -> list[ShownEdit]:
+        lenders = [(_lender(change), change.edit_id) for change in changes]
+        lent = self._store.references.revisions_before([pair for pair in lenders if pair[0]])
+        shown = []
+        for change, lender in zip(changes, lenders, strict=True):
+            revision, previous = change.after.revision, change.before and change.before.revision
+            if change.after.redirect:
+                revision = lent.get(lender)
+            elif lender[0]:
+                previous = lent.get(lender)
+            shown.append(ShownEdit(change, revision, previous))
+        return shown
+
+
+def _lender(change: Change) -> str:
+    """The target of the redirect that an edit makes or deletes, if it does either."""
+    deleted = change.before if change.after.state == "deleted" else None
+    return change.after.redirect or (deleted and deleted.redirect) or ""
