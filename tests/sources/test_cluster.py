@@ -86,3 +86,11 @@ def test_an_absent_scheduler_is_named(tmp_path, monkeypatch):
         address = closed.url.replace("http", "tcp")
     with pytest.raises(FilemendError, match=f"No Dask scheduler answers at {address}"):
         scan(tmp_path, scheduler=address)
+
+
+@pytest.mark.parametrize(
+    ("address", "advice"),
+    [("ftp://127.0.0.1:1", "tcp://host:8786"), ("tls://127.0.0.1:1", "certificates")],
+)
+def test_an_unusable_address_is_wrong_usage(filemend, address, advice):
+    assert advice in filemend("scan", ".", "--scheduler", address, status=2).stderr

@@ -47,10 +47,9 @@ def _cluster(address: str) -> Iterator[Pool]:
     # Dask logs a traceback for each failure that is put into words below.
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     dask: Any = distributed  # Its functions are not annotated.
+    _check_address(dask, address)
     try:
         client = dask.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
-    except ValueError as error:
-        raise UsageError(f"{address} is no scheduler's address, like tcp://host:8786.") from error
     except OSError as error:
         raise FilemendError(f"No Dask scheduler answers at {address}. Is it running?") from error
     try:
@@ -64,6 +63,16 @@ def _cluster(address: str) -> Iterator[Pool]:
         raise FilemendError(f"The scheduler at {address} is gone. Start it again.") from error
     finally:
         client.close()
+
+
+def _check_address(dask: Any, address: str) -> None:
+    """A client that fails on its address takes many seconds to go, and leaves a traceback."""
+    try:
+        dask.comm.get_address_host_port(address)
+    except (ValueError, NotImplementedError) as error:
+        raise UsageError(f"{address} is no scheduler's address, like tcp://host:8786.") from error
+    if address.startswith("tls://") and not dask.Security().tls_ca_file:
+        raise UsageError(f"{address} needs certificates: set distributed.comm.tls for Dask.")
 
 
 def _check_workers(client: Any, address: str) -> None:
