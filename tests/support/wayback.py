@@ -13,6 +13,8 @@ from email.utils import format_datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+import pytest
+
 BLOCKED_SITE = (
     "org.archive.util.io.RuntimeIOException: "
     "org.archive.wayback.exception.AdministrativeAccessControlException: Blocked Site Error"
@@ -198,6 +200,18 @@ class Wayback(Site):
         answer = Answer(body, nearest.status, headers)
         is_as_stored = any(name in ("Content-Length", "Content-Encoding") for name, _ in headers)
         return answer if is_as_stored else _gzipped(answer)
+
+
+@pytest.fixture
+def wayback():
+    with Wayback() as server:
+        yield server
+
+
+@pytest.fixture
+def site():
+    with Site() as server:
+        yield server
 
 
 def _gzipped(answer):

@@ -54,7 +54,8 @@ class Chooser:
         limit = run.options.limit
         room = float("inf") if limit is None else limit - journal.mended_count()
         new, again, settled, share = array("q"), array("q"), 0, 1.0
-        for share, step in self._open_files():  # noqa: B007 - the last share is used below
+        for reached, step in self._open_files():
+            share = reached
             for due in step:
                 if not due.places:
                     settled += 1

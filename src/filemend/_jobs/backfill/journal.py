@@ -4,6 +4,7 @@ There is an entry for every file that was read, which is too much for memory or 
 checkpoint. So they are kept in the job's folder, and commit together with the spool's length.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -35,12 +36,13 @@ class Journal(Mapping[str, Cursor]):
             self._db.execute(_SCHEMA)
         # The catalog may lie in a folder that is scanned, and closing a second descriptor of it
         # would release SQLite's locks.
-        catalog = _urls(run.store.location)
-        self._own_files = {url + end for url in catalog for end in ("", "-wal", "-shm", "-journal")}
-        self._own_folders = tuple(f"{url}/" for url in _urls(run.store.work_dir, run.folder))
+        self._own_files = re.compile(
+            rf"{_urls(run.store.location)}(-wal|-shm|-journal|-job-\d+\.lock)?"
+            rf"|{_urls(run.store.work_dir, run.folder)}/.*"
+        )
 
     def __getitem__(self, key: str) -> Cursor:
-        if key in self._own_files or key.startswith(self._own_folders):
+        if self._own_files.fullmatch(key):
             return FINISHED
         for (value,) in self._db.execute("SELECT value FROM cursor WHERE key = ?", (key,)):
             cursor: Cursor = json.decode(value)
@@ -100,5 +102,7 @@ class Journal(Mapping[str, Cursor]):
             ) from error
 
 
-def _urls(*paths: str | Path) -> set[str]:
-    return {file_url(str(name)).url for path in paths for name in (path, Path(path).resolve())}
+def _urls(*paths: str | Path) -> str:
+    """A pattern for the URL of any of the paths, whether or not its links are followed."""
+    urls = {file_url(str(name)).url for path in paths for name in (path, Path(path).resolve())}
+    return f"({'|'.join(map(re.escape, urls))})"

@@ -1,8 +1,7 @@
 """The files that a backfill may change."""
 
 from filemend._model.file import File
-from filemend._model.selection import Selection
-from filemend._rules.values import digests_of
+from filemend._model.selection import Selection, has_key
 
 
 class Scope:
@@ -13,6 +12,4 @@ class Scope:
         self._keys = None if selection.keys is None else frozenset(selection.keys)
 
     def __contains__(self, file: File) -> bool:
-        return self.selection.matches(file) and (
-            self._keys is None or not self._keys.isdisjoint([file.ident, *digests_of(file)])
-        )
+        return self.selection.matches(file) and (self._keys is None or has_key(file, self._keys))

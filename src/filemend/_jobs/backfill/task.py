@@ -14,6 +14,7 @@ from filemend._jobs.backfill.journal import Journal
 from filemend._jobs.backfill.scope import Scope
 from filemend._jobs.records import spooled_windows
 from filemend._jobs.task import Extent, Plan, Planner, Run, Task, Window
+from filemend._jobs.unmatched import report_unmatched
 from filemend._model.errors import UsageError
 from filemend._model.selection import Selection
 from filemend._rules.values import Policy
@@ -21,6 +22,7 @@ from filemend._sources.seeking.places import Places, read_addresses
 from filemend._sources.storage import STANDARD_INPUT, find_sources
 from filemend._store.opening import local
 from filemend._store.protocol import Store
+from filemend._store.sql.store import SqlStore
 
 _SEEKING = "`backfill` with --index, --wayback or --live"
 
@@ -75,6 +77,8 @@ class Backfill(Task, frozen=True):
                 run.save_staged()
 
         scope, names = Scope(self.selection), self.places.names()
+        if isinstance(run.store, SqlStore):
+            report_unmatched(run.store, self.selection, run.watch)
         with closing(Journal(run, keep_the_folder)) as journal:
             if self.sources:
                 reader = reading.Reader(run, journal, scope, self.policy)
@@ -110,7 +114,8 @@ class Backfill(Task, frozen=True):
         return partial(_plan, Scope(self.selection), self.policy)
 
     def plans_ahead(self) -> bool:
-        return not self._seeks
+        # Each window that goes to a worker would take a long list of keys along.
+        return not self._seeks and self.selection.keys is None
 
     def can_stage_again(self) -> bool:
         paths = self.input_paths()
