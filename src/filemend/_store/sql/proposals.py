@@ -46,12 +46,12 @@ class SqlProposals:
         self._db.run(_SQL["submit"], id=self._number(editgroup), now=now() if submitted else None)
 
     def census(self, editgroup: str, file: File | None) -> tuple[int, bool]:
-        """How many edits an editgroup holds, and whether one is of a file that the store gave out."""
+        """How many edits an editgroup holds, and whether one of them is of that file."""
         ((edits, of_file),) = self._db.rows(
             _SQL["census"], editgroup=self._number(editgroup), file=position_of(file) if file else 0
         )
         return int(edits), bool(of_file)
 
     def take_out(self, edit_id: str) -> None:
-        """Removes an edit from its editgroup. Its revision stays, and so does a file that it made."""
+        """Removes an edit from its editgroup. Its revision stays, as does a file it made."""
         self._db.run(_SQL["take_out"], id=self._ids.edits.number_of_uuid(edit_id))
