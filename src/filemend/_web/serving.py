@@ -1,14 +1,21 @@
 """Runs an application on a port."""
 
 import socket
+import sys
 
 import uvicorn
 from starlette.types import ASGIApp
 
 from filemend._model.errors import FilemendError
+from filemend._web.connections import Connection
 
 _BACKLOG = 2048
 _SECONDS_TO_FINISH_REQUESTS = 10
+# Longer than a bot pauses between requests, so that it seldom writes to a closing connection.
+_SECONDS_TO_KEEP_ALIVE = 75
+# A look-up gives up the interpreter at each step of SQLite, and waits this long to get it back
+# from a thread that is busy with a long reply. Python's own 5 ms would add up.
+_SECONDS_BETWEEN_THREAD_SWITCHES = 0.0005
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -38,12 +45,14 @@ def serve(app: ASGIApp, listener: socket.socket) -> None:
     """
     config = uvicorn.Config(
         app,
-        http="httptools",
+        http=Connection,
         ws="none",
         backlog=_BACKLOG,
         log_level="error",
         access_log=False,
         server_header=False,
+        timeout_keep_alive=_SECONDS_TO_KEEP_ALIVE,
         timeout_graceful_shutdown=_SECONDS_TO_FINISH_REQUESTS,
     )
+    sys.setswitchinterval(_SECONDS_BETWEEN_THREAD_SWITCHES)
     uvicorn.Server(config).run([listener])

@@ -5,6 +5,7 @@ import re
 from filemend._model.errors import ConflictError, NotFoundError, UsageError
 from filemend._model.history import Editor
 from filemend._model.idents import new_ident
+from filemend._model.tokens import without_tokens
 from filemend._store.sql.database import Database, Row, statements
 
 _SQL = statements(__file__)
@@ -28,7 +29,8 @@ class SqlEditors:
     def require(self, name: str) -> Editor:
         editor = self.named(name)
         if editor is None:
-            raise NotFoundError(f"There is no editor {name!r}. Add one with `filemend editor add`.")
+            message = f"There is no editor {name!r}. Add one with `filemend editor add`."
+            raise NotFoundError(without_tokens(message))
         return editor
 
     def get(self, ident: str) -> Editor | None:

@@ -1,11 +1,10 @@
 """The tokens by which editors prove who they are. Only their hashes are stored."""
 
-import secrets
 from datetime import datetime
 from hashlib import sha256
 
 from filemend._model.history import Editor, now, timestamp
-from filemend._model.program import NAME
+from filemend._model.tokens import new_token
 from filemend._store.sql.database import Database, statements
 from filemend._store.sql.editors import SqlEditors, editor_of
 
@@ -19,8 +18,7 @@ class SqlTokens:
 
     def issue(self, editor: Editor, expires: datetime | None = None) -> str:
         """A new token, which nobody can learn from the catalog afterwards."""
-        # The prefix lets a scanner for leaked secrets recognise it.
-        token = f"{NAME}_{secrets.token_urlsafe(32)}"
+        token = new_token()
         with self._db.writing():
             self._db.run(
                 _SQL["issue"],

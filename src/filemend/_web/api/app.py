@@ -1,15 +1,67 @@
-"""The application that answers under /v0."""
+"""The application that answers under /v0: every operation, and a refusal for all else."""
 
-from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+import re
+from functools import cache
+from typing import Any
+
 from starlette.routing import Route, Router
-from starlette.types import ASGIApp
+from starlette.types import Receive, Scope, Send
 
 from filemend._catalog.pool import Pool
+from filemend._catalog.reading import Reading
+from filemend._web.api import changelog, editgroups, editors, files
+from filemend._web.api.description import describe
+from filemend._web.api.dispatch import Endpoint, refuse
+from filemend._web.api.errors import ApiError
+from filemend._web.api.operations import Operation, Operations
+from filemend._web.api.replies import Success
+from filemend._web.api.threads import Threads
+
+_OTHER_ENTITY = re.compile(
+    r"(?:/editgroup/[^/]+)?/(container|creator|fileset|webcapture|release|work)(?:/|$)"
+)
+
+operations = Operations(
+    [*files.operations, *editgroups.operations, *editors.operations, *changelog.operations]
+)
 
 
-def create_api(pool: Pool) -> ASGIApp:
-    async def health(request: Request) -> Response:
-        return JSONResponse({"success": True, "message": "The catalog can be read."})
+@operations.add("GET /health")
+def get_health(reading: Reading) -> Success:
+    """Check that the server can read its catalog."""
+    reading.changelog(None, 1)
+    return Success(True, "The catalog can be read.")
 
-    return Router([Route("/health", health)])
+
+@operations.add("GET /openapi.json")
+def get_description(reading: Reading) -> dict[str, Any]:
+    """Read this description."""
+    return _description()
+
+
+def create_api(pool: Pool) -> Router:
+    threads = Threads(pool)
+    by_path: dict[str, list[Operation]] = {}
+    for operation in operations:
+        by_path.setdefault(operation.path, []).append(operation)
+    routes = [Route(path, Endpoint(some, threads)) for path, some in by_path.items()]
+    return Router(routes, redirect_slashes=False, default=_no_route)
+
+
+@cache
+def _description() -> dict[str, Any]:
+    return describe(operations)
+
+
+async def _no_route(scope: Scope, receive: Receive, send: Send) -> None:
+    if found := _OTHER_ENTITY.match(scope["path"].removeprefix(scope["root_path"])):
+        # Not a 404, which a bot would take for leave to create the missing entity.
+        error = ApiError(
+            400,
+            "UnsupportedEntityType",
+            f"This catalog holds only files: {found[1]} routes are not supported. "
+            "A file's release_ids are kept as opaque idents.",
+        )
+    else:
+        error = ApiError(404, "NoSuchRoute", "There is no such route. /v0/openapi.json lists them.")
+    await refuse(send, error)

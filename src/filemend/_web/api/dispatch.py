@@ -1,0 +1,148 @@
+"""From a request to an operation's handler, and from its result or its refusal to a reply."""
+
+import asyncio
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+from urllib.parse import parse_qsl
+
+from msgspec import json
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import Receive, Scope, Send
+
+from filemend._catalog.refusals import CredentialsError
+from filemend._model.limits import MAX_REQUEST_BYTES
+from filemend._model.program import NAME
+from filemend._model.tokens import without_tokens
+from filemend._web.api.bodies import read_body
+from filemend._web.api.errors import ApiError, as_api_error
+from filemend._web.api.operations import Operation
+from filemend._web.api.replies import Failure
+from filemend._web.api.threads import Threads
+
+Headers = Sequence[tuple[bytes, bytes]]
+
+_SECONDS_FOR_A_BODY = 120
+# Decoding more than this would keep other requests waiting, so a thread does it.
+_SMALL_BODY = 32 * 1024
+_UNKNOWN_KEYS_NAMED = 10
+_JSON = (b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff")
+
+_encode = json.Encoder().encode
+
+
+class Endpoint:
+    """The ASGI application of one path."""
+
+    def __init__(self, operations: Iterable[Operation], threads: Threads) -> None:
+        self._operations = {operation.method: operation for operation in operations}
+        if "GET" in self._operations:
+            self._operations["HEAD"] = self._operations["GET"]
+        self._threads = threads
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        operation = self._operations.get(scope["method"])
+        if operation is None:
+            allowed = ", ".join(self._operations)
+            error = ApiError(405, "MethodNotAllowed", f"This path takes only {allowed}.")
+            await refuse(send, error, [(b"allow", allowed.encode())])
+            return
+        headers: Headers = ()
+        try:
+            if operation.method == "GET":
+                body = await self._read(operation, scope)
+            else:
+                body, headers = await self._write(operation, scope, receive)
+        except ClientDisconnect:
+            return
+        except Exception as error:
+            await refuse(send, as_api_error(error))
+        else:
+            await _reply(send, operation.status, body, headers)
+
+    async def _read(self, operation: Operation, scope: Scope) -> bytes:
+        arguments = {}
+        if role := operation.role:
+            token = _token(scope)
+            arguments["bearer"] = await self._threads.glance(lambda read: read.bearer(token, role))
+        arguments |= _arguments(operation, scope)
+        run = self._threads.glance if operation.is_quick else self._threads.read
+        return await run(lambda reading: _encode(operation.handler(reading, **arguments)))
+
+    async def _write(
+        self, operation: Operation, scope: Scope, receive: Receive
+    ) -> tuple[bytes, Headers]:
+        token, role = _token(scope), operation.role or "editor"
+        # A stranger is refused before the body is read, and never joins the queue of writers.
+        await self._threads.glance(lambda reading: reading.bearer(token, role))
+        arguments = _arguments(operation, scope)
+        unknown: set[str] = set()
+        if kind := operation.body:
+            data = await _received(Request(scope, receive))
+            arguments["body"], unknown = (
+                read_body(data, kind)
+                if len(data) <= _SMALL_BODY
+                else await asyncio.to_thread(read_body, data, kind)
+            )
+        body = await self._threads.write(
+            token, lambda editing: _encode(operation.handler(editing, **arguments))
+        )
+        return body, _warning(unknown) if unknown else ()
+
+
+async def refuse(send: Send, error: ApiError, headers: Headers = ()) -> None:
+    await _reply(send, error.status, failure_of(error), headers)
+
+
+def failure_of(error: ApiError) -> bytes:
+    return _encode(Failure(False, error.name, without_tokens(str(error))))
+
+
+async def _reply(send: Send, status: int, body: bytes, headers: Headers) -> None:
+    headers = [*_JSON, (b"content-length", b"%d" % len(body)), *headers]
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
+
+
+def _arguments(operation: Operation, scope: Scope) -> dict[str, Any]:
+    """The parameters that the request gives and the operation takes. Others are ignored."""
+    given = dict(parse_qsl(scope["query_string"].decode("latin-1"), keep_blank_values=True))
+    given.update(scope["path_params"])
+    known = operation.parameters
+    return {name: known[name].read(name, text) for name, text in given.items() if name in known}
+
+
+def _token(scope: Scope) -> str:
+    for name, value in scope["headers"]:
+        if name == b"authorization":
+            match value.decode("latin-1").split():
+                case [scheme, str(token)] if scheme.lower() == "bearer":
+                    return token
+    raise CredentialsError("This needs the header `Authorization: Bearer TOKEN`.")
+
+
+async def _received(request: Request) -> bytes:
+    """The body. One that is too long is refused as soon as that is known."""
+    data = bytearray()
+    _check_length(int(request.headers.get("content-length", 0)))
+    try:
+        async with asyncio.timeout(_SECONDS_FOR_A_BODY):
+            async for chunk in request.stream():
+                data += chunk
+                _check_length(len(data))
+    except TimeoutError:
+        message = f"The body did not arrive within the limit of {_SECONDS_FOR_A_BODY} seconds."
+        raise ApiError(408, "RequestTimeout", message) from None
+    return bytes(data)
+
+
+def _check_length(length: int) -> None:
+    if length > MAX_REQUEST_BYTES:
+        message = f"The body is longer than the limit of {MAX_REQUEST_BYTES:,} bytes."
+        raise ApiError(413, "PayloadTooLarge", message)
+
+
+def _warning(unknown: set[str]) -> Headers:
+    keys = sorted(unknown)[:_UNKNOWN_KEYS_NAMED]
+    names = ", ".join(re.sub(r"[^\w.-]", "?", key[:40], flags=re.ASCII) for key in keys)
+    return [(b"warning", f'299 {NAME} "Ignored unknown keys: {names}"'.encode())]
