@@ -1,0 +1,103 @@
+import os
+import pty
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+from tests.support.samples import dumped, ident, jsonl, row
+
+
+@pytest.fixture
+def loaded(filemend):
+    filemend("load", "-", stdin=jsonl(map(dumped, range(3))))
+    return filemend
+
+
+def test_the_catalog_is_named_before_or_after_the_command_or_by_the_environment(filemend, tmp_path):
+    filemend.env["FILEMEND_CATALOG"] = "c.db"
+    filemend("--catalog", "a.db", "init")
+    filemend("init", "--catalog", "b.db")
+    filemend("init")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.db", "b.db", "c.db"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "cause"),
+    [
+        (["import"], 2, "Missing argument"),
+        (["import", "-", "--batch-size", "0"], 2, "batch size"),
+        (["import", "-", "--rate", "nan"], 2, "rate"),
+        (["import", "-", "--editor", "a b"], 2, "cannot name an editor"),
+        (["import", "-", "--rejects", "no/folder"], 2, "Cannot write"),
+        (["import", "absent.jsonl"], 1, "absent.jsonl"),
+        (["get", "nonsense"], 2, "neither an ident"),
+        (["get", ident(9)], 1, "No file has"),
+        (["show", "9"], 1, "no job 9"),
+        (["resume", "nine"], 1, "no job"),
+        (["undo", ident(9)], 1, "no editgroup"),
+        (["accept", "1"], 1, "does not wait for review"),
+    ],
+)
+def test_a_mistake_gets_its_status_and_a_message_that_names_it(loaded, arguments, status, cause):
+    result = loaded(*arguments, status=status)
+    assert (cause in result.stderr, result.stdout) == (True, "")
+
+
+def test_jobs_are_listed_newest_first_and_shown_with_diffs(loaded):
+    loaded("import", "-", stdin=jsonl([row(0), row(1, mimetype="text/html"), row(9)]))
+    assert [(job["job"], job["state"]) for job in loaded.json("jobs")] == [(2, "done"), (1, "done")]
+    shown = loaded.json("show", 2, "--field", "mimetype")
+    assert [one["diff"]["mimetype"] for one in shown["diffs"]] == [
+        {"old": "application/pdf", "new": "text/html"}
+    ]
+    assert "line 3: skip-no-match" in loaded("show", 2).stdout
+    assert loaded.json("resume", 2)["counts"] == shown["counts"]
+
+
+def test_editors_are_added_once_and_listed(loaded):
+    loaded("editor", "add", "backfill-bot", "--bot", "--admin", "--id", ident(1, "editor"))
+    assert "already" in loaded("editor", "add", "Backfill-Bot", status=1).stderr
+    assert loaded.json("editor", "list")[-1] == {
+        "name": "backfill-bot",
+        "ident": ident(1, "editor"),
+        "is_bot": True,
+        "is_admin": True,
+    }
+
+
+def test_users_text_cannot_drive_a_terminal(filemend):
+    escape = "\x1b[2J\x9b"
+    file = dumped(1, mimetype=None, urls=[{"url": escape, "rel": escape}])
+    filemend("load", "-", "--description", escape, stdin=jsonl([file]))
+    for command in ["jobs"], ["show", 1], ["history", ident(1)], ["get", ident(1)]:
+        assert not {"\x1b", "\x9b"} & set(filemend(*command).stdout)
+
+
+def test_a_terminal_gets_a_progress_bar_on_standard_error(loaded):
+    screen, terminal = pty.openpty()
+    loaded.env["TERM"] = "xterm"
+    process = loaded.start("import", "-", "--json", "--rate", 2, stdin=-1, stderr=terminal)
+    output, _ = process.communicate(jsonl(map(row, range(3))).encode())
+    assert output.startswith(b'{"job":2')
+    assert b"a second" in os.read(screen, 1 << 16)
+
+
+def test_fatcat_import_ends_with_the_old_importers_counter(loaded):
+    loaded.env |= {"FILEMEND_CATALOG": "catalog.db", "FATCAT_EDITGROUP_DESCRIPTION": "From cron"}
+    rows = jsonl([row(0), row(0), row(1, md5hex=None), row(2, size_bytes="x")])
+    result = loaded("--batch-size", 1, "file-meta", program="fatcat_import.py", stdin=rows)
+    assert dict(eval(result.stderr.splitlines()[-1], {"Counter": Counter})) == {
+        "total": 4, "update": 1, "skip": 1, "insert": 0, "exists": 0,
+        "skip-existing-complete": 1, "skip-missing-field": 1, "invalid": 1,
+    }
+    assert loaded.json("history", ident(0))[0]["description"] == "From cron"
+
+
+def test_a_look_up_imports_nothing_heavy(loaded):
+    command = [sys.executable, "-X", "importtime", "-m", "filemend", "get", ident(0)]
+    imports = subprocess.run(command, cwd=loaded.folder, env=loaded.env, capture_output=True).stderr
+    assert b"filemend._store.sql.files" in imports
+    for heavy in b"filemend._jobs", b"filemend._sources", b"rich", b"psycopg", b"urllib3":
+        assert b" " + heavy not in imports

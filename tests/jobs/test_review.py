@@ -1,0 +1,60 @@
+import pytest
+
+from filemend import Catalog, ConflictError, JobOptions
+from tests.support.samples import dumped, ident, jsonl, row, write_jsonl
+
+SUBMIT = JobOptions(submit=True, batch_size=1)
+
+
+@pytest.fixture
+def catalog(location, tmp_path):
+    with Catalog(location, create=True) as catalog:
+        catalog.load(write_jsonl(tmp_path / "dump", map(dumped, range(3))))
+        yield catalog
+        assert catalog.verify() == []
+
+
+@pytest.fixture
+def rows(tmp_path):
+    return write_jsonl(tmp_path / "rows", map(row, range(3)))
+
+
+def test_accept_skips_and_names_the_editgroups_that_have_moved_on(catalog, rows, on_each_back_end):
+    job = catalog.import_(rows, options=SUBMIT)
+    assert (job.state, catalog.status().incomplete) == ("submitted", 3)
+    on_each_back_end("import", "-", stdin=jsonl([row(1, mimetype="text/html")]))
+
+    review = on_each_back_end.json("accept", job.id, status=3)
+    assert (review["accepted"], review["state"]) == (2, "submitted")
+    assert [ident(1) in reason for reason in review["skipped"].values()] == [True]
+    assert (catalog.get(ident(1)).mimetype, catalog.status().incomplete) == ("text/html", 0)
+    assert catalog.reject(job.id).rejected == 1
+    assert catalog.undo(job.id).counts == {"total": 2, "update": 2}
+
+
+def test_a_rejected_job_can_be_neither_accepted_nor_undone(catalog, rows):
+    job = catalog.import_(rows, options=SUBMIT)
+    catalog.reject(job.id)
+    for operation in catalog.accept, catalog.undo:
+        with pytest.raises(ConflictError, match="rejected"):
+            operation(job.id)
+    assert (catalog.status().incomplete, len(catalog.history(ident(0)))) == (3, 1)
+
+
+def test_an_undo_can_be_reviewed_and_counts_only_once_accepted(catalog, rows):
+    job = catalog.import_(rows)
+    catalog.reject(catalog.undo(job.id, options=SUBMIT).id)
+    undo = catalog.undo(job.id, options=SUBMIT)
+    assert (catalog.job(job.id).state, catalog.status().incomplete) == ("done", 0)
+    catalog.accept(undo.id)
+    assert (catalog.job(job.id).state, catalog.status().incomplete) == ("undone", 3)
+    with pytest.raises(ConflictError, match="undone already"):
+        catalog.undo(job.id)
+
+
+def test_an_undo_with_a_limit_or_of_one_editgroup_leaves_the_rest_to_undo(catalog, rows):
+    job = catalog.import_(rows, options=JobOptions(batch_size=2))
+    assert catalog.undo(job.id, options=JobOptions(limit=1)).edits == 1
+    assert catalog.undo(catalog.changes(job.id)[-1].editgroup.ident).edits == 1
+    assert catalog.undo(job.id).counts == {"total": 3, "update": 1, "skip-already-undone": 2}
+    assert catalog.status().incomplete == 3

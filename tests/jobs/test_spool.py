@@ -1,0 +1,48 @@
+import pytest
+from msgspec import msgpack
+
+from filemend import FilemendError
+from filemend._jobs import spool
+
+
+def records(numbers):
+    return [(spool.key_of(str(number % 700)), number) for number in numbers]
+
+
+def read(path, length, size, start=0):
+    return [
+        (msgpack.decode(run), end) for run, _, end in spool.read_sorted(path, length, size, start)
+    ]
+
+
+@pytest.mark.parametrize("bytes_at_once", [1 << 20, 40])
+def test_records_come_back_sorted_whole_by_key_and_from_any_position(
+    tmp_path, monkeypatch, bytes_at_once
+):
+    monkeypatch.setattr(spool, "_SEGMENT_BYTES", 5000)
+    monkeypatch.setattr(spool, "_BYTES_TO_SORT_AT_ONCE", bytes_at_once)
+    writer = spool.SpoolWriter(tmp_path / "spool")
+    for start in range(0, 2000, 250):
+        writer.add(spool.deal(records(range(start, start + 250))))
+    length = writer.flush()
+
+    runs = read(tmp_path / "spool", length, 100)
+    assert [tuple(one) for run, _ in runs for one in run] == sorted(records(range(2000)))
+    assert sum(len({key for key, _ in run}) for run, _ in runs) == 700
+    assert read(tmp_path / "spool", length, 100, start=runs[4][1]) == runs[5:]
+
+
+def test_a_writer_goes_on_from_a_checkpoint_and_a_cut_spool_is_refused(tmp_path):
+    path = tmp_path / "spool"
+    writer = spool.SpoolWriter(path)
+    writer.add(spool.deal(records([1])))
+    checkpoint = writer.flush()
+    writer.add(spool.deal(records([2])))
+    writer.flush()
+
+    writer = spool.SpoolWriter(path, checkpoint)
+    writer.add(spool.deal(records([3])))
+    length = writer.flush()
+    assert {number for run, _ in read(path, length, 10) for _, number in run} == {1, 3}
+    with pytest.raises(FilemendError, match="missing or damaged"):
+        read(path, length + 1, 10)
