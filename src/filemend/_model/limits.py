@@ -5,6 +5,7 @@ MAX_NESTING = 100
 MAX_SIZE = 2**63 - 1
 MAX_URLS = 100_000
 MAX_KEYS = 5_000_000  # In one file of keys.
+MAX_SCOPE_LENGTH = 1000  # Of a content_scope given to `set`.
 MAX_TYPE_LENGTH = 1000
 MAX_DOWNLOAD_BYTES = 20 * 10**9
 MIN_DOWNLOAD_RATE = 1000  # Bytes a second, on average, once the time-out has passed.
@@ -14,6 +15,8 @@ MAX_CAPTURES_TRIED = 20  # For one file, among those that are not listed under i
 MAX_HEADER_BYTES = 256 * 1024
 MAX_ENCODINGS = 4
 MAX_REQUEST_BYTES = 16 * 1024 * 1024
+MAX_FORM_BYTES = 256 * 1024
+MAX_FORM_TEXT = 10_000  # Characters in one field of a form on the site.
 MAX_EDITS = 10_000  # In an editgroup that is filled through the API.
 MAX_PAGE = 10_000  # Entries of a history or of the changelog in one reply.
 # Decompressed bytes may number the first figure, plus the second for each compressed byte.

@@ -6,23 +6,28 @@ from contextlib import asynccontextmanager
 from starlette.applications import Starlette
 from starlette.routing import BaseRoute, Mount
 
+from filemend._catalog.pages.background import Background
 from filemend._catalog.pool import Pool
 from filemend._web.api.app import create_api
+from filemend._web.site.app import create_site
 
 
 def create_app(location: str) -> Starlette:
     """Raises a FilemendError at once if there is no SQLite or PostgreSQL catalog there."""
     pool = Pool(location)
+    background = Background(pool.location)
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
         try:
             yield
         finally:
+            background.close()
             pool.close()
 
     routes: list[BaseRoute] = [
         # The API answers for all under its prefix, errors included.
         Mount("/v0", create_api(pool)),
+        Mount("", create_site(pool, background)),
     ]
     return Starlette(routes=routes, lifespan=lifespan)

@@ -23,7 +23,9 @@ from filemend._store.sql.proposals import SqlProposals
 from filemend._store.sql.references import SqlReferences
 from filemend._store.sql.reviews import SqlReviews
 from filemend._store.sql.revisions import Revisions
+from filemend._store.sql.single_lookup import SingleLookup
 from filemend._store.sql.tokens import SqlTokens
+from filemend._store.sql.views import SqlViews
 
 _TALLIES = """
     SELECT gaps, mimetype.name, files
@@ -59,9 +61,13 @@ class SqlStore:
             db, self.lookup, self.revisions, self.files, self.editgroups, self.jobs
         )
         self.reviews = SqlReviews(db, self.editgroups, self.edits)
+        self.single_lookup = SingleLookup(db, self.ids)
         self.proposals = SqlProposals(db, self.ids, self.editors)
         self.annotations = SqlAnnotations(db, self.ids, self.editors)
         self.browsing = SqlBrowsing(db, self.editgroups, self.editors)
+        self.views = SqlViews(
+            db, self.ids, self.files, self.editgroups, self.history, self.annotations
+        )
         self.references = SqlReferences(db, self.ids, self.lookup, self.revisions, self.history)
 
     def editor_for(self, name: str | None, *, submit: bool, dry_run: bool) -> Editor:

@@ -1,0 +1,1 @@
+"""The web site: pages that the server renders, and that need no script."""

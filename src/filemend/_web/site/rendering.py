@@ -1,0 +1,48 @@
+"""Fills the templates. All that they print is escaped, unless it is `Markup`."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+from zlib import crc32
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from filemend._model.file import VALUE_FIELDS
+from filemend._model.idents import parse_ident
+from filemend._model.limits import MAX_FORM_TEXT
+from filemend._model.wording import byte_size, counted, duration
+from filemend._web.site import charts, diffs, wording
+
+STATIC = Path(__file__).with_name("static")
+
+
+def render(template: str, values: Mapping[str, Any]) -> bytes:
+    return environment().get_template(template).render(values).encode(errors="replace")
+
+
+@cache
+def environment() -> Environment:
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    filters = (
+        *(byte_size, counted, duration, wording.clipped, wording.message, wording.number),
+        *(wording.rate, wording.rounded, wording.spelled, wording.stage, wording.tone),
+    )
+    functions = charts.bar_width, charts.columns, diffs.diff_lines, diffs.event, wording.percent
+    templates.filters.update({function.__name__: function for function in filters})
+    templates.tests.update(linkable=wording.is_linkable, ident=parse_ident)
+    templates.globals.update(
+        {function.__name__: function for function in functions},
+        VALUE_FIELDS=VALUE_FIELDS,
+        MAX_TEXT=MAX_FORM_TEXT,
+        # A new release has a new address for its styles, so no browser keeps the old ones.
+        stylesheet=f"/static/site.css?{crc32((STATIC / 'site.css').read_bytes()):08x}",
+    )
+    return templates

@@ -1,0 +1,89 @@
+"""Values as the pages word them. Only `message` gives markup; templates escape all the rest."""
+
+import re
+from typing import Any
+
+from markupsafe import Markup
+from msgspec import json
+
+from filemend._model import outcomes
+from filemend._model.file import Url
+from filemend._model.history import Editgroup
+from filemend._model.wording import printable
+
+_LONGEST_VALUE = 2000
+_LINKABLE = re.compile(r"(?:https?|ftp)://[^\x00-\x1f]+", re.IGNORECASE | re.ASCII)
+
+_TONES = {
+    "good": (
+        "done",
+        "accepted",
+        "complete",
+        "created",
+        "restored",
+        outcomes.UPDATE,
+        outcomes.INSERT,
+    ),
+    "busy": ("running", "accepting", "open", "admin"),
+    "gap": ("submitted", "interrupted", "incomplete", "missing", "wip", outcomes.NO_MATCH),
+    "bad": ("failed", *outcomes.NEEDS_A_LOOK),
+}
+
+
+def tone(word: str) -> str:
+    """The colour of a state or an outcome, as a class of the style sheet."""
+    return next((name for name, words in _TONES.items() if word in words), "plain")
+
+
+def stage(editgroup: Editgroup) -> str:
+    if editgroup.accepted:
+        return "accepted"
+    return "rejected" if editgroup.rejected else "submitted" if editgroup.submitted else "open"
+
+
+def number(count: int) -> str:
+    return f"{count:,}"
+
+
+def rounded(count: int) -> str:
+    """In at most four characters: `812`, `9.5k`, `18M`."""
+    for suffix, scale in ("G", 1e9), ("M", 1e6), ("k", 1e3):
+        if count >= scale * 0.9995:
+            scaled = count / scale
+            return f"{scaled:.{int(scaled < 9.95)}f}{suffix}"
+    return str(count)
+
+
+def rate(per_second: float) -> str:
+    return f"{per_second:,.0f}" if per_second >= 10 else f"{per_second:.2g}"
+
+
+def percent(part: int, whole: int) -> str:
+    """Never 100% while something is lacking, nor 0% once something is there."""
+    if part <= 0 or part >= whole:
+        return "100%" if part >= whole else "0%"
+    share = 100 * part / whole
+    return "<0.1%" if share < 0.1 else f"{min(share, 99.9):.1f}%"
+
+
+def clipped(text: str, length: int) -> str:
+    return text if len(text) <= length else text[:length] + "…"
+
+
+def spelled(value: Any) -> str:
+    """A stored value as text, with anything invisible in it spelled out."""
+    if isinstance(value, Url):
+        return f"{spelled(value.url)} ({spelled(value.rel)})"
+    text = value if isinstance(value, str) else json.format(json.encode(value), indent=0).decode()
+    return printable(clipped(text, _LONGEST_VALUE))
+
+
+def message(text: str) -> Markup:
+    """An error's message, with what it quotes in backticks set as code."""
+    parts = re.split(r"`([^`]+)`", printable(clipped(text, _LONGEST_VALUE)))
+    code = Markup("<code>{}</code>")
+    return Markup().join(code.format(part) if at % 2 else part for at, part in enumerate(parts))
+
+
+def is_linkable(url: str) -> bool:
+    return len(url) <= _LONGEST_VALUE and _LINKABLE.fullmatch(url) is not None
