@@ -5,6 +5,9 @@ SIZE ?= 4000000
 ONLY ?=
 BENCH_DIR ?= build/bench
 
+# Without its bytecode, every start of the command would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test check torture bench docs lock clean
 
 demo: .venv/.installed

@@ -56,10 +56,10 @@ class Postgres:
         self.stop()
         self.start()
 
-    def new_database(self):
-        """The URL of an empty database."""
-        name = f"catalog{next(self._numbers)}"
-        self.execute(self.url("postgres"), f"CREATE DATABASE {name}")
+    def new_database(self, template="template1"):
+        """The URL of a database that is empty, or a copy of the one at another URL."""
+        name, original = f"catalog{next(self._numbers)}", template.rpartition("/")[2]
+        self.execute(self.url("postgres"), f"CREATE DATABASE {name} TEMPLATE {original}")
         return self.url(name)
 
     def url(self, database):

@@ -1,0 +1,209 @@
+"""Times the bulk jobs beside the bare join, each as a whole process with durable commits.
+
+python -m benchmarks.jobs FILES FOLDER [STEP...] [--postgres]
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+
+from benchmarks import workload
+from benchmarks.measure import measure
+from tests.support.postgres import Postgres
+
+_FILEMEND = Path(sys.executable).with_name("filemend")
+_SMALL = 160_000
+_SAMPLE = 10_000
+
+
+class Bench:
+    """Each step is a method that gives its figures. Steps that edit start from a fresh copy."""
+
+    STEPS = ("join", "load", "import", "rerun", "export", "undo", "reads", "small", "csv", "clean")
+
+    def __init__(self, files, folder, server):
+        self._files = files
+        self._folder = folder
+        self._server = server
+        self._scratch = folder / "catalogs"
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        self._scratch.mkdir(parents=True)
+        self._rows = workload.rows(folder, files)
+
+    def close(self):
+        shutil.rmtree(self._scratch)
+
+    def step_join(self):
+        database, join = (
+            self._scratch / "join.duckdb",
+            [sys.executable, "-m", "benchmarks.bare_join"],
+        )
+        measure([*join, "prepare", database, workload.dump(self._folder, self._files)])
+        os.sync()
+        figures = self._rate(measure([*join, "join", database, self._rows]))
+        database.unlink()
+        return figures
+
+    def step_load(self):
+        return self._loaded[1]
+
+    def step_import(self):
+        return self._imported[1]
+
+    def step_rerun(self):
+        return self._job(self._imported[0], "skip-existing-complete", "import", self._rows)
+
+    def step_export(self):
+        with (self._scratch / "export").open("wb") as output:
+            figures = self._rate(self._run(self._imported[0], "export", stdout=output))
+        (self._scratch / "export").unlink()
+        return figures
+
+    def step_undo(self):
+        return self._job(self._imported[0], "update", "undo", 2)
+
+    def step_reads(self):
+        """The slowest and the median seconds of each look-up, at rest and while an import runs."""
+        catalog = self._fresh()
+        sha1, md5, *_ = workload.values_of(self._files // 2)
+        commands = [["status"], ["get", sha1], ["history", sha1], ["jobs"]]
+        at_rest = self._reads(catalog, commands, lambda rounds: rounds < 5)
+        command = [_FILEMEND, "--catalog", catalog, "import", self._rows]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as job:
+            during = self._reads(catalog, commands, lambda _: job.poll() is None)
+        self._run(catalog, "get", md5)
+        self._discard(catalog)
+        return {"at_rest": at_rest, "during_a_job": during}
+
+    def step_small(self):
+        """The same few rows, into this catalog and into one that holds only their files."""
+        rows, large, small = workload.rows(self._folder, _SMALL), self._fresh(), self._new("small")
+        self._run(small, "load", workload.dump(self._folder, _SMALL))
+        seconds = [self._run(catalog, "import", rows).seconds for catalog in (large, small)]
+        self._discard(large)
+        return {"seconds": round(seconds[0], 2), "times_small": round(seconds[0] / seconds[1], 2)}
+
+    def step_csv(self):
+        rows = workload.csv_rows(self._folder, self._files)
+        return self._on_a_copy("update", "import", rows)
+
+    def step_clean(self):
+        return self._on_a_copy("total", "clean", "urls")
+
+    @cached_property
+    def _loaded(self):
+        catalog = self._new("loaded")
+        return catalog, self._job(
+            catalog, "insert", "load", workload.dump(self._folder, self._files)
+        )
+
+    @cached_property
+    def _imported(self):
+        catalog = self._fresh("imported")
+        dry_run = self._run(
+            catalog, "import", self._rows, "--dry-run", "--json", "--limit", _SAMPLE
+        )
+        forecast = json.loads(dry_run.stdout)["forecast"]
+        figures = self._job(catalog, "update", "import", self._rows)
+        growth = figures["bytes_each"] * self._files
+        return catalog, figures | {
+            "forecast_over_real_time": round(forecast["seconds"] / figures["seconds"], 2),
+            "forecast_over_real_growth": round(forecast["growth_bytes"] / growth, 2),
+        }
+
+    def _on_a_copy(self, outcome, *arguments):
+        catalog = self._fresh()
+        figures = self._job(catalog, outcome, *arguments)
+        self._discard(catalog)
+        return figures
+
+    def _job(self, catalog, outcome, *arguments):
+        measured = self._run(catalog, *arguments, "--json")
+        job = json.loads(measured.stdout)
+        assert job["counts"][outcome] == self._files, job["counts"]
+        growth = (job["bytes_after"] - job["bytes_before"]) / self._files
+        return self._rate(measured) | {"bytes_each": round(growth, 1), "timings": job["timings"]}
+
+    def _reads(self, catalog, commands, goes_on):
+        seconds = {command[0]: [] for command in commands}
+        while goes_on(len(seconds["jobs"])):
+            for command in commands:
+                start = time.perf_counter()
+                subprocess.run(
+                    [_FILEMEND, "--catalog", catalog, *command], capture_output=True, check=True
+                )
+                seconds[command[0]].append(time.perf_counter() - start)
+            time.sleep(1)
+        return {
+            name: {"median": round(statistics.median(some), 3), "slowest": round(max(some), 3)}
+            for name, some in seconds.items()
+        }
+
+    def _rate(self, measured):
+        return {
+            "seconds": round(measured.seconds, 1),
+            "per_second": round(self._files / measured.seconds),
+            "peak_mb": round(measured.peak_bytes / 1e6),
+        }
+
+    def _run(self, catalog, *arguments, **options):
+        return measure([_FILEMEND, "--catalog", catalog, *arguments], **options)
+
+    def _new(self, name):
+        return self._server.new_database() if self._server else self._scratch / f"{name}.db"
+
+    def _fresh(self, name="copy"):
+        loaded = self._loaded[0]
+        if self._server:
+            copy = self._server.new_database(template=loaded)
+        else:
+            copy = shutil.copy(loaded, self._new(name))
+        os.sync()
+        return copy
+
+    def _discard(self, catalog):
+        if not self._server:
+            catalog.unlink()
+
+
+def run(files, folder, steps, postgres=False):
+    with ExitStack() as stack:
+        server = stack.enter_context(Postgres()) if postgres else None
+        bench = Bench(files, folder, server)
+        stack.callback(bench.close)
+        report = {}
+        for step in steps:
+            report[step] = getattr(bench, f"step_{step}")()
+            print(step, report[step], file=sys.stderr)
+    for step, figures in report.items():
+        baseline = "join" if step == "import" else "import"
+        if step not in ("join", "reads", "small") and baseline in report:
+            figures[f"over_{baseline}"] = round(
+                figures["per_second"] / report[baseline]["per_second"], 2
+            )
+    return {"files": files, "back_end": "postgres" if postgres else "sqlite", **report}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("files", type=int)
+    parser.add_argument("folder", type=Path, help="for the workload, which is kept, and catalogs")
+    parser.add_argument("steps", nargs="*", help=f"default: {' '.join(Bench.STEPS)}")
+    parser.add_argument("--postgres", action="store_true", help="on a server with default settings")
+    options = parser.parse_args()
+    steps = [step for step in Bench.STEPS if step in (options.steps or Bench.STEPS)]
+    print(
+        json.dumps(run(options.files, options.folder.resolve(), steps, options.postgres), indent=2)
+    )
+
+
+if __name__ == "__main__":
+    main()
