@@ -1,7 +1,7 @@
 """The `Catalog`. Methods import what they need, so that a look-up starts without the job engine."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, BinaryIO, Self
 from msgspec.structs import replace
 
 from filemend._catalog.keys import files_for, target_for
+from filemend._model.audit import Audit, Finding
 from filemend._model.errors import UsageError
 from filemend._model.file import FIELDS, File, plain
 from filemend._model.history import Change, Editor
@@ -32,15 +33,21 @@ class Catalog:
     """One connection to a catalog. Use it from one thread at a time, and close it.
 
     `location` is a SQLite path, a `postgresql://` URL or the URL of a Fatcat API. `watch` is called
-    with each `Progress` and `Notice` of long work. Failures raise a `FilemendError`.
+    with each `Progress` and `Notice` of long work. Failures raise a `FilemendError`. An API's
+    `token` is by default the one in FATCAT_API_AUTH_TOKEN.
 
     `where` takes conditions as the command line's `--where` does; all must hold.
     """
 
     def __init__(
-        self, location: StrPath, *, create: bool = False, watch: Watcher = unwatched
+        self,
+        location: StrPath,
+        *,
+        create: bool = False,
+        token: str | None = None,
+        watch: Watcher = unwatched,
     ) -> None:
-        self._store = open_store(os.fspath(location), create=create)
+        self._store = open_store(os.fspath(location), create=create, token=token)
         self._watch = watch
 
     def __enter__(self) -> Self:
@@ -170,6 +177,75 @@ class Catalog:
         scanned = stored_addresses(() if indexes else sources)
         selection, policy = parse_selection(where), Policy(keep_mimetype, keep_urls)
         return self._run(Backfill(scanned, as_files, places, retry, selection, policy), options)
+
+    def clean_urls(
+        self,
+        *,
+        indexes: Sequence[StrPath] = (),
+        wayback: str | None = None,
+        request_rates: Mapping[str, float] | None = None,
+        timeout: float | None = None,
+        where: Sequence[str] = (),
+        options: JobOptions = _DEFAULTS,
+    ) -> Job:
+        """Tidies URLs, and expands short Wayback stamps if told where to look them up."""
+        from filemend._jobs.chores.urls import CleanUrls
+        from filemend._listings.conditions import parse_selection
+        from filemend._sources.seeking.manners import manners_with
+        from filemend._sources.seeking.places import Places, stored_addresses
+
+        manners = manners_with(request_rates or {}, timeout)
+        places = Places(indexes=stored_addresses(indexes), wayback=wayback, manners=manners)
+        return self._run(CleanUrls(parse_selection(where), places), options)
+
+    def clean_duplicates(
+        self, *, where: Sequence[str] = (), options: JobOptions = _DEFAULTS
+    ) -> Job:
+        """Merges the selected files that have one SHA-1, unless they clash in another value."""
+        from filemend._jobs.chores.duplicates import CleanDuplicates
+        from filemend._listings.conditions import parse_selection
+
+        return self._run(CleanDuplicates(parse_selection(where)), options)
+
+    def set(
+        self,
+        *assignments: str,
+        where: Sequence[str] = (),
+        all: bool = False,
+        options: JobOptions = _DEFAULTS,
+    ) -> Job:
+        """Applies each `FIELD=VALUE` to the files that meet `where`, or else to `all`."""
+        from filemend._jobs.chores.setting import Set
+        from filemend._listings.assignments import parse_assignments
+        from filemend._listings.conditions import parse_selection
+
+        assignment = parse_assignments(assignments)
+        if bool(where) == all:
+            raise UsageError("Say which files to change: either with --where, or with --all.")
+        return self._run(Set.of(assignment, parse_selection(where), where), options)
+
+    def audit(
+        self,
+        *sources: StrPath,
+        roots: Mapping[str, str] | None = None,
+        as_files: bool = False,
+        scheduler: str | None = None,
+        record: bool = False,
+        found: Callable[[Finding], object] = lambda finding: None,
+        options: JobOptions = _DEFAULTS,
+    ) -> Audit:
+        """Compares the sources' bytes with the catalog, and calls `found` with each finding.
+
+        `roots` maps folders that the catalog names to where they are now. `record` stores the new
+        and moved locations, as a job.
+        """
+        from filemend._jobs.audit.auditing import Auditor
+
+        auditor = Auditor(local(self._store, "`audit`"), options, self._watch)
+        names, roots = [os.fspath(source) for source in sources], roots or {}
+        return auditor.audit(
+            names, roots, as_files=as_files, scheduler=scheduler, record=record, found=found
+        )
 
     def undo(self, target: int | str, *, options: JobOptions = _DEFAULTS) -> Job:
         """Reverses a job or an editgroup, but for what later edits have touched."""

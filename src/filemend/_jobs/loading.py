@@ -62,7 +62,7 @@ class Load(ListingTask, frozen=True):
         return spooled_windows(run, run.staged, position)
 
     def planner(self, run: Run) -> Planner:
-        return _Loader(Inputs(self.input_names()), run.job_id)
+        return Loader(Inputs(self.input_names()), run.job_id)
 
 
 def _deal_rows(
@@ -102,7 +102,7 @@ def _why_not(value: Observation | File | Unusable) -> Unusable:
     return value
 
 
-class _Loader:
+class Loader:
     def __init__(self, inputs: Inputs, job_id: int | None) -> None:
         self._inputs = inputs
         self._job_id = job_id
@@ -110,12 +110,16 @@ class _Loader:
     def __call__(self, store: Store, payload: bytes, plan: Plan) -> None:
         records = decode_records(payload)
         self._plan_dumped(store, [r for r in records if not r.seen and not r.unusable], plan)
+        self.plan_listed(store, records, plan)
+
+    def plan_listed(self, store: Store, records: Sequence[Record], plan: Plan) -> None:
+        """Plans the records that hold an observation, which `anchored` has keyed."""
         groups = grouped(records, self._inputs, plan)
         if groups:
             found = files_by_anchor(store, groups)
             dumped = {best_digest(edit.after): [edit.after] for edit in plan.edits.values()}
             for anchor, group in groups.items():
-                self._plan_listed(found.get(anchor) or dumped.get(anchor, []), group, plan)
+                self._plan_group(found.get(anchor) or dumped.get(anchor, []), group, plan)
 
     def _plan_dumped(self, store: Store, records: Sequence[Record], plan: Plan) -> None:
         repeats = {(r.input, r.line) for r in records if r.anchor == REPEATED_IDENT}
@@ -139,7 +143,7 @@ class _Loader:
         plan.counts[outcomes.INSERT] += len(plan.edits)
         plan.counts[outcomes.EXISTS] += len(repeats) + len(records) - len(plan.edits)
 
-    def _plan_listed(self, files: list[File], group: list[Record], plan: Plan) -> None:
+    def _plan_group(self, files: list[File], group: list[Record], plan: Plan) -> None:
         observations = [record.seen for record in group if record.seen]
         whole = [seen for seen in observations if not seen.revisit]
         # A listing's types are no reason to refuse a file: an import weighs those.

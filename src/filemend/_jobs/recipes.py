@@ -15,6 +15,10 @@ _TASKS = {
     "load": ("loading", "Load"),
     "import": ("importing", "Import"),
     "backfill": ("backfill.task", "Backfill"),
+    "clean urls": ("chores.urls", "CleanUrls"),
+    "clean duplicates": ("chores.duplicates", "CleanDuplicates"),
+    "set": ("chores.setting", "Set"),
+    "audit": ("audit.recording", "RecordLocations"),
     "undo": ("undoing", "Undo"),
 }
 

@@ -1,5 +1,9 @@
 """What a listing adds to a catalog: one file for each digest, and new URLs for a known one."""
 
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
 from filemend._model.file import File, Url
 from filemend._model.observation import Observation
 from filemend._rules.urls import tidy_urls
@@ -12,6 +16,14 @@ def flaw_against_loading(seen: Observation) -> str | None:
     """Why the row is no file to add. An empty or cut file in a folder is a file all the same."""
     in_folder = seen.place is not None and seen.place.offset is None
     return seen.flaw if seen.flaw == "damaged" or not in_folder else None
+
+
+def relocated(file: File, old: Collection[str], new: Url) -> File:
+    """The file with a new URL where the first of the old ones was, and without the others."""
+    urls = list(file.urls)
+    at = next((at for at, url in enumerate(urls) if url.url in old), len(urls))
+    added = [] if any(url.url == new.url for url in urls) else [new]
+    return replace(file, urls=(*urls[:at], *added, *(u for u in urls[at:] if u.url not in old)))
 
 
 class UrlList:

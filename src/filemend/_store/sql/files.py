@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from filemend._model.digests import ALGORITHM_BY_LENGTH
 from filemend._model.file import File
+from filemend._model.history import evidence_of
 from filemend._model.selection import Selection
 from filemend._store.sql.database import Database, last_id, statements
 from filemend._store.sql.lookup import Lookup
@@ -101,6 +102,17 @@ class SqlFiles:
 
     def as_of(self, versions: list[int]) -> list[File]:
         return list(self._revisions.made_by(versions))
+
+    def tried(self, errand: str, positions: list[int]) -> set[int]:
+        """Those of the files for which an attempt under that name still stands."""
+        return {id for (id,) in self._db.rows(_SQL["tried"], ids=positions, errand=errand)}
+
+    def read_from_archives(self) -> Iterator[list[tuple[int, dict[str, Any]]]]:
+        """In steps, the file's position and the evidence of each accepted edit that cites one."""
+        last = last_id(self._db, "edit") if self._db.rows(_SQL["any_archive"]) else 0
+        for start in range(0, last, _KEYS_AT_A_TIME):
+            rows = self._db.rows(_SQL["from_archives"], start=start, end=start + _KEYS_AT_A_TIME)
+            yield [(id, evidence_of(origin, offset)) for id, origin, offset in rows]
 
     def unmatched(self, keys: Sequence[str]) -> Iterator[str]:
         """Those of some idents and digests that no active file has."""

@@ -12,6 +12,26 @@ WHERE edit.redirect = target.value AND file.id = edit.file AND file.head = edit.
 -- name: types
 SELECT id, name FROM mimetype;
 
+-- name: tried
+-- A try no longer counts once its job is rejected, or a later job has edited the file.
+SELECT attempt.file
+FROM integers(:ids) AS wanted CROSS JOIN attempt CROSS JOIN job
+CROSS JOIN file CROSS JOIN edit CROSS JOIN editgroup
+WHERE attempt.file = wanted.value AND attempt.source = :errand
+  AND job.id = attempt.job AND job.state <> 'rejected'
+  AND file.id = attempt.file AND edit.id = file.head AND editgroup.id = edit.editgroup
+  AND coalesce(editgroup.job, 0) <= attempt.job;
+
+-- name: any_archive
+SELECT 1 FROM origin WHERE evidence LIKE '{"archive":%' LIMIT 1;
+
+-- name: from_archives
+SELECT edit.file, origin.evidence, edit.position
+FROM edit CROSS JOIN origin CROSS JOIN editgroup
+WHERE edit.id > :start AND edit.id <= :end AND edit.position IS NOT NULL
+  AND origin.id = edit.origin AND origin.evidence LIKE '{"archive":%'
+  AND editgroup.id = edit.editgroup AND editgroup.accepted IS NOT NULL;
+
 -- name: in_range
 SELECT file.id, file.head
 FROM file CROSS JOIN edit

@@ -1,0 +1,70 @@
+"""What the catalog says lies in an audit's territory."""
+
+import re
+from collections import defaultdict
+from contextlib import closing
+from functools import partial
+
+from filemend._jobs.audit.ledger import Expected, Ledger, Spot
+from filemend._jobs.audit.territory import Territory
+from filemend._jobs.crew import Crew
+from filemend._model.file import File
+from filemend._model.progress import Progress, Watcher
+from filemend._model.selection import EVERYTHING, Selection
+from filemend._store.opening import local
+from filemend._store.protocol import Store
+from filemend._store.sql.files import position_of
+from filemend._store.sql.store import SqlStore
+
+_ARCHIVE_NAME = re.compile(r"\.(?:warc(?:\.gz|\.zst)?|arc\.gz|wacz)$", re.IGNORECASE)
+_WITH_LOCAL_URLS = Selection(url_parts=("file:",))
+_FILES_AT_A_TIME = 10_000
+
+
+def expect_files(store: SqlStore, territory: Territory, ledger: Ledger, watch: Watcher) -> bool:
+    """Notes each URL that leads into the territory. Says whether one names a web archive."""
+    selection = _WITH_LOCAL_URLS if territory.is_local else EVERYTHING
+    lists_archives, count = False, 0
+    with closing(Crew(store)) as crew, store.db.reading():
+        steps = store.files.scan(selection, size=_FILES_AT_A_TIME)
+        versions = (some for _, _, some in steps if some)
+        for some, entries in crew.map(partial(_expected, territory), versions):
+            ledger.expect(entries)
+            lists_archives |= any(_ARCHIVE_NAME.search(entry.spot.path) for entry in entries)
+            count += len(some)
+            watch(Progress("reading the catalog", count))
+    return lists_archives
+
+
+def expect_captures(store: SqlStore, territory: Territory, ledger: Ledger) -> None:
+    """Notes the files that were once read from archives here, and that no capture holds now."""
+    for records in store.files.read_from_archives():
+        spots: dict[int, set[Spot]] = defaultdict(set)
+        for position, evidence in records:
+            archive = evidence.get("archive")
+            if isinstance(archive, str) and (path := territory.place(archive)):
+                spots[position].add(Spot(path, evidence.get("member"), evidence["offset"]))
+        ledger.expect(
+            [
+                Expected(spot, _values(file))
+                for file in store.files.at(sorted(spots))
+                if not ledger.is_captured(file.ident)
+                for spot in spots[position_of(file)]
+            ]
+        )
+
+
+def _expected(territory: Territory, store: Store, versions: list[int]) -> list[Expected]:
+    entries: list[Expected] = []
+    for file in local(store, "`audit`").files.as_of(versions):
+        by_name: dict[bytes, tuple[Spot, list[str]]] = {}
+        for url in file.urls:
+            if path := territory.path_of(url.url):
+                spot = Spot(path)
+                by_name.setdefault(spot.name, (spot, []))[1].append(url.url)
+        entries += (Expected(spot, _values(file), tuple(urls)) for spot, urls in by_name.values())
+    return entries
+
+
+def _values(file: File) -> File:
+    return File(file.ident, size=file.size, md5=file.md5, sha1=file.sha1, sha256=file.sha256)

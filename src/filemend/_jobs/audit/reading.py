@@ -1,0 +1,104 @@
+"""Reads an audit's sources into its ledger."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+
+from filemend._jobs.audit.ledger import Entry, Ledger, Seen, Spot
+from filemend._jobs.audit.territory import Territory
+from filemend._jobs.matching import matching
+from filemend._model.audit import INTACT, Finding
+from filemend._model.file import File
+from filemend._model.locations import file_url
+from filemend._model.observation import Observation
+from filemend._model.progress import Notice, Progress, Watcher
+from filemend._rules.creation import flaw_against_loading
+from filemend._rules.values import clash, digests_of, forms_of
+from filemend._sources.faults import Damage
+from filemend._sources.scanning import FINISHED, Cursor, Part, scan_parts
+from filemend._store.protocol import Store
+
+
+class Reader:
+    def __init__(self, store: Store, territory: Territory, ledger: Ledger, watch: Watcher) -> None:
+        self._store = store
+        self._territory = territory
+        self._ledger = ledger
+        self._watch = watch
+        # The outcomes that need no comparison by name.
+        self.counts: Counter[str] = Counter()
+
+    def read(self, as_files: bool, scheduler: str | None, unopened: Sequence[str]) -> bool:
+        """False if it gave up, on opening an archive that the catalog lists as a file.
+
+        Closing a SQLite file would drop this process's locks on it: so those are `unopened`.
+        """
+        done: dict[str, Cursor] = {file_url(path).url: FINISHED for path in unopened}
+        sources, count = self._territory.sources, 0
+        with closing(
+            scan_parts(sources, as_files=as_files, scheduler=scheduler, done=done)
+        ) as parts:
+            for part in parts:
+                if any(map(self._ledger.expects, _archives_in(part))):
+                    return False
+                self._take(part)
+                count += len(part.observations)
+                self._watch(Progress("reading sources", count))
+        return True
+
+    def _take(self, part: Part) -> None:
+        found = [Seen(_spot(seen), seen) for seen in part.observations]
+        found = [one for one in found if not self._territory.is_own(one.spot.path)]
+        self._ledger.see(one for one in found if one.spot.offset is None)
+        self._take_captures([one for one in found if one.spot.offset is not None])
+        for damage in part.damages:
+            if not self._territory.is_own(damage.source):
+                self._take_damage(damage)
+        for skipped in part.skipped:
+            self._watch(Notice(str(skipped)))
+            self._ledger.note_unread(Spot(skipped.source), f"is {skipped.cause}", is_damage=False)
+
+    def _take_captures(self, captures: list[Seen]) -> None:
+        """A capture is intact if the catalog has its bytes. What `load` leaves out is not new."""
+        sound = [one for one in captures if one.observation.sha1]
+        sound = [one for one in sound if one.observation.flaw != "damaged"]
+        holders = files_with(self._store, [one.observation for one in sound])
+        self._ledger.note_captured(file.ident for files in holders for file in files)
+        self.counts[INTACT] += sum(map(bool, holders))
+        self._ledger.see(
+            one
+            for one, files in zip(sound, holders, strict=True)
+            if not files and not flaw_against_loading(one.observation)
+        )
+
+    def _take_damage(self, damage: Damage) -> None:
+        spot = Spot(damage.source, damage.member, damage.offset)
+        self._ledger.note_unread(spot, damage.cause, is_damage=True)
+        finding = Finding(
+            "unreadable", spot.path, member=spot.member, offset=spot.offset, reason=damage.cause
+        )
+        self._ledger.add_finding(Entry(finding))
+        self.counts[finding.verdict] += 1
+
+
+def files_with(store: Store, observations: Sequence[Observation]) -> list[list[File]]:
+    """For each observation, the active files that have its bytes, in any of their forms."""
+    forms = list(map(forms_of, observations))
+    found = store.files.find(
+        {digest for some in forms for one in some for digest in digests_of(one)}
+    )
+    return [
+        [file for one in some for file in matching(one, found) if not clash(file, one)]
+        for some in forms
+    ]
+
+
+def _spot(seen: Observation) -> Spot:
+    assert seen.place is not None
+    return Spot(seen.place.source, seen.place.member, seen.place.offset)
+
+
+def _archives_in(part: Part) -> set[Spot]:
+    spots = [*map(_spot, part.observations)]
+    spots += (Spot(damage.source, damage.member, damage.offset) for damage in part.damages)
+    return {Spot(spot.path) for spot in spots if spot.offset is not None or spot.member}

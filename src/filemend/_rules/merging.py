@@ -1,0 +1,85 @@
+"""How files with one SHA-1 become one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import json
+from msgspec.structs import replace
+
+from filemend._model.file import File, gaps, known_size
+from filemend._model.limits import MAX_URLS
+from filemend._rules.types import UNKNOWN, same_type
+
+
+class ClashError(ValueError):
+    """The files cannot be merged without losing a value. The message says which."""
+
+
+def by_completeness(files: Sequence[File]) -> list[File]:
+    """The file that survives a merge comes first: the fewest gaps, and then the lowest ident."""
+    return sorted(files, key=lambda file: (gaps(file).bit_count(), file.ident))
+
+
+def merged(files: Sequence[File]) -> File:
+    """The first file, with all that the others hold too. Raises ClashError."""
+    survivor = files[0]
+    size = _agreed("size", [known_size(file) for file in files])
+    values = {
+        name: _agreed(name, [getattr(file, name) for file in files])
+        for name in ("md5", "sha256", "content_scope")
+    }
+    urls, addresses = list(survivor.urls), {url.url for url in survivor.urls}
+    extra = survivor.extra
+    for file in files[1:]:
+        for url in file.urls:
+            if url.url not in addresses:
+                addresses.add(url.url)
+                urls.append(url)
+        extra = _united("extra", extra, file.extra)
+    if len(urls) > MAX_URLS:
+        raise ClashError(f"together they have more URLs than the limit of {MAX_URLS:,}")
+    return replace(
+        survivor,
+        **values,
+        size=survivor.size if size is None else size,
+        mimetype=_agreed_type([file.mimetype for file in files if file.mimetype]),
+        urls=tuple(urls),
+        release_ids=tuple(dict.fromkeys(one for file in files for one in file.release_ids)),
+        extra=extra,
+    )
+
+
+def redirected(file: File, target: File) -> File:
+    return File(file.ident, "redirect", redirect=target.ident)
+
+
+def _agreed(name: str, values: list[Any]) -> Any:
+    present = [value for value in dict.fromkeys(values) if value is not None]
+    if len(present) > 1:
+        raise _clash(name, *present[:2])
+    return present[0] if present else None
+
+
+def _agreed_type(types: list[str]) -> str | None:
+    """The unknown type says nothing, so it contradicts nothing."""
+    known = [one for one in types if not same_type(one, UNKNOWN)] or types
+    for other in known[1:]:
+        if not same_type(known[0], other):
+            raise _clash("mimetype", known[0], other)
+    return known[0] if known else None
+
+
+def _united(name: str, one: Any, other: Any) -> Any:
+    if one is None or other is None:
+        return other if one is None else one
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one | {key: _united(f"{name}.{key}", one.get(key), other[key]) for key in other}
+    # Spelled out, since Python holds 1, 1.0 and true to be equal.
+    spellings = [json.encode(value, order="sorted").decode() for value in (one, other)]
+    if spellings[0] != spellings[1]:
+        raise _clash(name, *spellings)
+    return one
+
+
+def _clash(name: str, one: object, other: object) -> ClashError:
+    return ClashError(f"they clash in {name:.100}: {one!s:.100} and {other!s:.100}")

@@ -1,0 +1,51 @@
+import pytest
+
+from tests.support.archives import pdf
+from tests.support.chores import outcomes
+from tests.support.crawl import Crawl, write_index
+
+
+def crawl_of(desk, name, *numbers):
+    crawl = Crawl(desk.folder / "warcs" / name)
+    for number in numbers:
+        crawl.add(f"http://a.org/{number}", pdf(number))
+    return crawl
+
+
+def audit(desk, **options):
+    found = []
+    result = desk.catalog.audit(desk.folder / "warcs", found=found.append, **options)
+    return outcomes(result), found
+
+
+def test_captures_are_checked_against_the_archives_they_were_read_from(desk):
+    a, b = crawl_of(desk, "a.warc.gz", 1, 2, 3), crawl_of(desk, "b.warc.gz", 4)
+    crawl_of(desk, "c.warc.gz", 5)
+    a.add("http://a.org/gone", b"not found", status="404 Not Found")
+    a.add("http://a.org/again", pdf(1), revisit=True)
+    desk.filemend("load", "-", stdin=desk.filemend("scan", "warcs").stdout)
+    assert audit(desk) == ({"intact": 5}, [])
+    a.damage(a.rows[1])
+    b.path.unlink()
+    crawl_of(desk, "c.warc.gz", 6, 7)
+    counts, found = audit(desk)
+    assert counts == {"intact": 2, "unreadable": 1, "missing": 1, "changed": 1, "new": 1}
+    assert (found[0].path, found[0].offset) == (str(a.path), a.rows[1]["V"])
+    assert (found[1].verdict, found[1].path) == ("missing", str(b.path))
+
+
+def test_a_catalog_from_an_index_is_checked_by_digest_and_gains_new_captures(sqlite_desk):
+    crawl = crawl_of(sqlite_desk, "a.warc.gz", 1)
+    sqlite_desk.catalog.load(write_index(sqlite_desk.folder / "a.cdx", crawl))
+    crawl.add("http://a.org/2", pdf(2))
+    assert audit(sqlite_desk, record=True)[0] == {"intact": 1, "new": 1}
+    assert audit(sqlite_desk) == ({"intact": 2}, [])
+
+
+@pytest.mark.parametrize("name", ["a.warc.gz", "unsuffixed"])
+def test_archives_that_the_catalog_lists_as_files_are_read_as_files(sqlite_desk, name):
+    crawl = crawl_of(sqlite_desk, name, 1, 2)
+    audit(sqlite_desk, as_files=True, record=True)
+    assert audit(sqlite_desk) == ({"intact": 1}, [])
+    crawl.add("http://a.org/3", pdf(3))
+    assert audit(sqlite_desk)[0] == {"changed": 1}

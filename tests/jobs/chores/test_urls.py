@@ -1,0 +1,92 @@
+import pytest
+
+from filemend import InputError, JobOptions
+from tests.support.chores import digest, entry, ident, outcomes
+from tests.support.crawl import STAMP, Crawl, write_index
+from tests.support.wayback import Answer
+
+WEB = "https://web.archive.org/web"
+BRISK = "--request-rate", "1000"
+
+
+def short(number, stamp="2017"):
+    return entry(number, (f"{WEB}/{stamp}/http://a.org/{number}", "webarchive"))
+
+
+def test_the_rules_run_on_the_selected_files(desk):
+    kept = [f"{WEB}/{STAMP}/http://a.org/1", "https://a.org/1", "http://a.org:8080/1"]
+    desk.stock(
+        entry(1, f"{WEB}/2017/http://a.org/1", kept[0], "http://a.org/1", *kept[1:]),
+        entry(2, ("https://a.org/2", "social")),
+        short(3),
+        entry(4, "http://b.org/", "https://b.org/"),
+    )
+    job = desk.filemend.json("clean", "urls", "--where", "url~a.org")
+    assert outcomes(job) == {"update": 2, "skip-existing-complete": 1}
+    assert job["changes"] == {"urls": 2}
+    assert desk.urls(1) == kept
+    assert desk.file(2).urls[0].rel == "academicsocial"
+    assert len(desk.urls(4)) == 2
+
+
+def test_an_index_expands_a_stamp_only_to_the_files_own_capture(desk):
+    desk.stock(short(1), short(2), short(3), short(4, "201801"), short(5, "None"))
+    one, other = Crawl(desk.folder / "a.warc"), Crawl(desk.folder / "b.warc")
+    one.add("http://a.org/1", b"an error page", stamp="20170101000000")
+    one.add("http://a.org/1", b"1")
+    one.add("http://a.org/2", b"other bytes")
+    one.add("http://a.org/elsewhere", b"3")
+    one.add("http://a.org/4", b"4")
+    other.add("https://a.org/5", b"5")
+    write_index(desk.folder / "a.cdx", one)
+    write_index(desk.folder / "b.cdxj", other, layout="cdxj")
+    job = desk.filemend.json("clean", "urls", "--index", "a.cdx", "b.cdxj")
+    assert outcomes(job) == {"update": 2, "other-captures": 2, "no-capture": 1}
+    for number, stamp in {1: STAMP, 2: "2017", 3: "2017", 4: "201801", 5: STAMP}.items():
+        assert desk.urls(number) == [f"{WEB}/{stamp}/http://a.org/{number}"]
+    assert "a.cdx" in desk.catalog.history(ident(1))[0].evidence["index"]
+
+
+def test_a_bad_index_stops_the_job_before_any_edit(sqlite_desk):
+    sqlite_desk.stock(entry(1, "http://b.org/", "https://b.org/"))
+    with pytest.raises(InputError, match="not a CDX"):
+        sqlite_desk.catalog.clean_urls(indexes=[sqlite_desk.folder / "dump.json"])
+    assert len(sqlite_desk.urls(1)) == 2
+
+
+def test_the_service_is_asked_only_about_short_stamps_without_a_sibling(desk, wayback):
+    sibling = entry(3, f"{WEB}/2017/http://a.org/3", f"{WEB}/{STAMP}/http://a.org/3")
+    desk.stock(short(1), short(2), sibling, entry(4, "http://a.org/4"))
+    wayback.add("http://a.org/1", STAMP, b"1")
+    wayback.add("http://a.org/2", STAMP, b"other bytes")
+    job = desk.filemend.json("clean", "urls", "--wayback", wayback.url, *BRISK)
+    assert outcomes(job) == {"update": 2, "other-captures": 1, "skip-existing-complete": 1}
+    assert desk.urls(1) == [f"{WEB}/{STAMP}/http://a.org/1"]
+    assert sorted(query["url"] for query in wayback.queries) == ["http://a.org/1", "http://a.org/2"]
+
+
+def test_others_can_write_while_the_service_is_asked_and_lose_nothing(desk, wayback):
+    desk.stock(short(1))
+    wayback.add("http://a.org/1", STAMP, b"1")
+    meddlers = []
+
+    def meddle_and_answer(handler):
+        where = f"sha1={digest(1)}"
+        meddlers.append(desk.filemend("set", "content_scope=stub", "--where", where))
+        Answer(wayback.mementos[0].row().encode())(handler)
+
+    wayback.cdx_answer = meddle_and_answer
+    desk.catalog.clean_urls(wayback=wayback.url, request_rates={"cdx": 1000})
+    assert len(meddlers) == 1
+    assert desk.file(1).content_scope == "stub"
+    assert desk.urls(1) == [f"{WEB}/{STAMP}/http://a.org/1"]
+
+
+def test_limited_runs_do_not_ask_about_a_miss_again(sqlite_desk, wayback):
+    sqlite_desk.stock(*map(short, range(4)))
+    for _ in range(3):
+        sqlite_desk.catalog.clean_urls(
+            wayback=wayback.url, request_rates={"cdx": 1000}, options=JobOptions(limit=2)
+        )
+    asked = sorted(query["url"] for query in wayback.queries)
+    assert asked == [f"http://a.org/{number}" for number in range(4)]
