@@ -2,9 +2,11 @@
 
 Two lines of a dump may have one ident and different digests. A revisit, or a row without a SHA-1,
 may name a file by any digest of any of its forms. So each such name goes into a second spool, where
-equal names meet.
+equal names meet. A row with an MD5 and a SHA-256 ties two names together, so the SHA-256s are
+resolved in a second round, once the MD5s have been.
 """
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct, msgpack
@@ -23,6 +25,7 @@ from filemend._store.protocol import Store
 REPEATED_IDENT = "repeated"
 
 _LINKS_AT_A_TIME = 50_000
+_SHA256_LENGTH = 64
 
 
 class _Link(Struct, gc=False, array_like=True):
@@ -33,6 +36,8 @@ class _Link(Struct, gc=False, array_like=True):
     # One of: the key of the dumped file with this ident; the anchor that this digest leads to; or
     # the record that looks for this digest.
     target: int | str | Record
+    # The row that leads to the anchor has no SHA-256, so it cannot contradict one.
+    is_open: bool = False
 
 
 _decode = msgpack.Decoder(list[_Link]).decode
@@ -55,49 +60,107 @@ class Links:
         for form in forms_of(seen) if seen.forms else [seen]:
             for digest in digests_of(form):
                 if digest != anchor:
-                    self._add(digest, placed, anchor)
+                    self._add(digest, placed, anchor, not form.sha256)
 
-    def add_seeker(self, record: Record) -> None:
-        assert record.seen is not None
-        name, *others = digests_of(record.seen) or [str(record.seen.revisit)]
-        self._add(name, record, record)
-        for digest in others:
-            self._add(digest, record, name)
+    def add_seeker(self, record: Record, name: str | None = None) -> None:
+        seen = record.seen
+        assert seen is not None
+        self._add(name or seen.md5 or seen.sha256 or str(seen.revisit), record, record)
 
-    def _add(self, name: str, record: Record, target: int | str | Record) -> None:
-        self.links.append(_Link(key_of(name), record.input, record.line, name, target))
+    def add_alias(self, name: str, record: Record, anchor: str) -> None:
+        self._add(name, record, anchor)
+
+    def _add(
+        self, name: str, record: Record, target: int | str | Record, is_open: bool = False
+    ) -> None:
+        self.links.append(_Link(key_of(name), record.input, record.line, name, target, is_open))
 
 
-def resolve_links(run: Run, path: Path, length: int, rows: SpoolWriter) -> None:
+def resolve_links(run: Run, path: Path, links: SpoolWriter, rows: SpoolWriter) -> None:
     """Adds to the rows a mark for each repeated ident, and each seeker under its file's anchor."""
-    payloads = (payload for payload, _, _ in read_sorted(path, length, _LINKS_AT_A_TIME))
-    for _, pieces in run.crew.map(_resolve, payloads):
-        rows.add(pieces)
+
+    def payloads() -> Iterator[bytes]:
+        return (payload for payload, _, _ in read_sorted(path, links.flush(), _LINKS_AT_A_TIME))
+
+    goes_on = False
+    for _, (records, onward, has_more) in run.crew.map(_first_round, payloads()):
+        rows.add(records)
+        links.add(onward)
+        goes_on |= has_more
+    if goes_on:
+        for _, records in run.crew.map(_second_round, payloads()):
+            rows.add(records)
     path.unlink()
 
 
-def _resolve(store: Store, payload: bytes) -> list[bytes]:
-    records: list[Record] = []
-    idents: set[str] = set()
-    anchors: dict[str, str] = {}
-    seekers: list[tuple[str, Record]] = []
-    for link in _decode(payload):
-        target = link.target
-        if isinstance(target, int):
-            if link.name in idents:
-                records.append(Record(target, link.input, link.line, None, REPEATED_IDENT))
-            idents.add(link.name)
-        elif isinstance(target, str):
-            anchors.setdefault(link.name, target)
+class _Meeting:
+    """Links that share their names, sorted by what they say."""
+
+    def __init__(self, payload: bytes) -> None:
+        self.repeats: list[Record] = []
+        self.anchors: dict[str, str] = {}
+        self.open_anchors: dict[str, str] = {}
+        self.seekers: list[tuple[str, Record]] = []
+        idents: set[str] = set()
+        for link in _decode(payload):
+            target = link.target
+            if isinstance(target, int):
+                if link.name in idents:
+                    self.repeats.append(Record(target, link.input, link.line, None, REPEATED_IDENT))
+                idents.add(link.name)
+            elif isinstance(target, str):
+                self.anchors.setdefault(link.name, target)
+                if link.is_open:
+                    self.open_anchors.setdefault(link.name, target)
+            else:
+                self.seekers.append((link.name, _as_digest(target)))
+
+    def placed(self, store: Store, seekers: list[tuple[str, Record]]) -> list[Record]:
+        """The seekers under the anchors that their names lead to, or else that the catalog has."""
+        anchors = self.anchors
+        led = [
+            replace(record, key=key_of(anchors[name]), anchor=anchors[name])
+            for name, record in seekers
+            if name in anchors
+        ]
+        return led + anchored(store, [record for name, record in seekers if name not in anchors])
+
+
+def _first_round(store: Store, payload: bytes) -> tuple[list[bytes], list[bytes], bool]:
+    """Gives records, links for the second round, and whether any seeker waits for that round."""
+    meeting, onward = _Meeting(payload), Links()
+    seekers = [seeker for seeker in meeting.seekers if len(seeker[0]) != _SHA256_LENGTH]
+    sha256s = {name: sha256 for name, record in seekers if (sha256 := _sha256_of(record))}
+    settled = []
+    for name, record in seekers:
+        if sha256 := _sha256_of(record):
+            onward.add_seeker(record, sha256)
+            if name in meeting.open_anchors:
+                onward.add_alias(sha256, record, meeting.open_anchors[name])
+        elif name in sha256s and name not in meeting.anchors:
+            onward.add_seeker(record, sha256s[name])
         else:
-            seekers.append((link.name, _as_digest(target)))
-    records += [
-        replace(record, key=key_of(anchors[name]), anchor=anchors[name])
+            settled.append((name, record))
+    records = meeting.repeats + meeting.placed(store, settled)
+    return deal(records), deal(onward.links), len(settled) < len(meeting.seekers)
+
+
+def _second_round(store: Store, payload: bytes) -> list[bytes]:
+    meeting = _Meeting(payload)
+    seekers = [seeker for seeker in meeting.seekers if len(seeker[0]) == _SHA256_LENGTH]
+    # A row with both digests finds what either would, so the others of its name follow it.
+    leaders = {
+        name: record
         for name, record in seekers
-        if name in anchors
-    ]
-    alone = [replace(record, key=key_of(name)) for name, record in seekers if name not in anchors]
-    return deal(records + anchored(store, alone))
+        if name not in meeting.anchors and record.seen and record.seen.md5 and record.seen.sha256
+    }
+    for name, record in zip(leaders, anchored(store, list(leaders.values())), strict=True):
+        meeting.anchors[name] = record.anchor or name
+    return deal(meeting.placed(store, seekers))
+
+
+def _sha256_of(record: Record) -> str | None:
+    return record.seen.sha256 if record.seen else None
 
 
 def _as_digest(record: Record) -> Record:

@@ -54,7 +54,7 @@ class Load(ListingTask, frozen=True):
         rows, links = SpoolWriter(run.folder / SPOOL_NAME), SpoolWriter(links_path)
         dealer = partial(_deal_rows, self.all_captures, run.options.rejects is not None)
         extent = stage_listings(run, self, dealer, [rows, links])
-        resolve_links(run, links_path, links.flush(), rows)
+        resolve_links(run, links_path, links, rows)
         run.staged = rows.flush()
         return extent
 
