@@ -57,7 +57,9 @@ class Reading:
         return replace(target, ident=ident, state="redirect", redirect=file.redirect)
 
     def file_with(self, digest: str) -> File | None:
-        """Of the active files with a digest, the one whose ident comes first."""
+        """One of the active files with a digest: at rest, the one whose ident comes first."""
+        if file := self._store.single_lookup.settled(digest):
+            return file
         files = self._store.files.find([digest]).get(digest)
         return files[0] if files else None
 

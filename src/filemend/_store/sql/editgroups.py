@@ -1,10 +1,11 @@
 """Editgroups, and the changelog that orders the accepted ones."""
 
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from msgspec import json
 
-from filemend._model.history import Editgroup, now
+from filemend._model.history import Editgroup, now, timestamp
 from filemend._store.protocol import Authorship
 from filemend._store.sql.database import Database, Row, last_id, next_id, statements
 from filemend._store.sql.editors import SqlEditors, editor_of
@@ -54,22 +55,22 @@ class SqlEditgroups:
         """Adds editgroups that are submitted, or accepted and logged. Gives their rows."""
         first = next_id(self._db, "editgroup")
         numbers = range(first, first + count)
-        time = now()
+        # No two share a time, or a client that pages by time would skip some.
+        start = datetime.now(UTC)
+        times = [timestamp(start + timedelta(microseconds=step)) for step in range(count)]
         shared = (
             self._editors.number(authorship.editor),
             authorship.job,
             authorship.description,
             encode_extra(authorship.extra),
-            time,
-            time,
         )
+        rows = [(number, *shared, time, time) for number, time in zip(numbers, times, strict=True)]
         columns = "id", "editor", "job", "description", "extra", "created"
         if authorship.submit:
-            rows = [(number, *shared) for number in numbers]
             self._db.insert("editgroup", (*columns, "submitted"), rows)
         else:
-            indexed = enumerate(numbers, self.last_changelog_index() + 1)
-            logged = [(number, *shared, index) for index, number in indexed]
+            indexed = enumerate(rows, self.last_changelog_index() + 1)
+            logged = [(*row, index) for index, row in indexed]
             self._db.insert("editgroup", (*columns, "accepted", "changelog_index"), logged)
         return numbers
 

@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import unquote_plus
 
 from msgspec import json
 from starlette.requests import ClientDisconnect, Request
@@ -106,10 +106,14 @@ async def _reply(send: Send, status: int, body: bytes, headers: Headers) -> None
 
 def _arguments(operation: Operation, scope: Scope) -> dict[str, Any]:
     """The parameters that the request gives and the operation takes. Others are ignored."""
-    given = dict(parse_qsl(scope["query_string"].decode("latin-1"), keep_blank_values=True))
-    given.update(scope["path_params"])
-    known = operation.parameters
-    return {name: known[name].read(name, text) for name, text in given.items() if name in known}
+    known, in_path = operation.parameters, scope["path_params"]
+    arguments = {name: known[name].read(name, text) for name, text in in_path.items()}
+    # Not parse_qsl, which would be a tenth of the cost of a look-up.
+    for pair in scope["query_string"].decode("latin-1").split("&"):
+        name, _, text = pair.partition("=")
+        if name in known and name not in in_path:
+            arguments[name] = known[name].read(name, unquote_plus(text))
+    return arguments
 
 
 def _token(scope: Scope) -> str:

@@ -25,7 +25,7 @@ def lookup_file(
 ) -> FileReply:
     """Find an active file by exactly one digest.
 
-    Of several that share it, this gives the one whose ident comes first.
+    If several share it, this gives one of them.
     """
     digests = [digest for digest in (md5, sha1, sha256) if digest]
     if len(digests) != 1:
