@@ -21,8 +21,7 @@ _EXAMPLES = 10
 
 class UndoPreview(Struct, frozen=True):
     target: int | str
-    # Of the target's accepted edits: how many there are, and how many were weighed.
-    edits: int
+    # How many files were weighed.
     examined: int
     # Files, scaled up to the whole if this is an estimate.
     restored: int
@@ -50,7 +49,6 @@ def preview(store: SqlStore, target: int | str) -> UndoPreview:
     counts = _scaled(plan.counts, edits) if is_estimate else plan.counts
     return UndoPreview(
         target,
-        edits,
         examined,
         counts[UPDATE],
         counts[PARTLY_KEPT],
@@ -86,6 +84,6 @@ def _plan_sample(store: SqlStore, target: int | str, sample: list[Change]) -> Pl
 
 
 def _scaled(counts: Counter[str], whole: int) -> Counter[str]:
-    """To three figures: a sample knows no more."""
+    """To two figures: a sample knows no more."""
     estimates = {name: round(count * whole / counts.total()) for name, count in counts.items()}
-    return Counter({name: round(n, min(3 - len(str(n)), 0)) for name, n in estimates.items()})
+    return Counter({name: round(n, min(2 - len(str(n)), 0)) for name, n in estimates.items()})

@@ -19,6 +19,8 @@ from filemend._store.sql.tokens import _hash
 _SQL = statements(__file__)
 
 _END = 2**63 - 1
+# Every so many editgroups. A prime does not fall into step with the windows of a job.
+_STRIDES = 17, 1
 
 
 class SqlViews:
@@ -79,26 +81,38 @@ class SqlViews:
             sizes.append(size)
         return sizes
 
-    def moved_on(self, editgroup: str, *, limit: int) -> tuple[list[str], list[Change]]:
-        """The edits of an open editgroup whose files have changed, and some of those changes."""
-        rows = sorted(self._db.rows(_SQL["moved_on"], editgroup=self._editgroups.number(editgroup)))
-        newest = self._history.numbered([head for _, head in rows[:limit]])
-        return [self._ids.edits.uuid(edit) for edit, _ in rows], newest
+    def moved_on(self, editgroup: str, *, limit: int) -> tuple[int, list[tuple[Change, Change]]]:
+        """How many edits of an open editgroup are of files that have changed since.
+
+        The first few come too, each with its file's newest change.
+        """
+        with self._db.reading():
+            number = self._editgroups.number(editgroup)
+            rows = sorted(self._db.rows(_SQL["moved_on"], editgroup=number))
+            if not rows:
+                return 0, []
+            edits = self._history.numbered([edit for edit, _ in rows[:limit]])
+            newest = self._history.numbered([head for _, head in rows[:limit]])
+        return len(rows), list(zip(edits, newest, strict=True))
 
     def sample(self, target: int | str, size: int) -> tuple[int, list[Change]]:
-        """How many edits of a job or an editgroup were accepted, and a fair sample of them.
+        """About how many edits of a job or an editgroup were accepted, and a fair sample of them.
 
-        The sample is the same each time. The count includes any edit that review dropped.
+        Of a job with thousands of editgroups, only some are read. The sample is always the same.
         """
         column, number = self._column_and_number(target)
-        spans = sorted(self._db.rows(_SQL["accepted_spans"].format(column=column), target=number))
+        sql = _SQL["accepted_spans"].format(column=column)
+        for stride in _STRIDES:
+            spans = sorted(self._db.rows(sql, target=number, stride=stride))
+            if len(spans) >= size:
+                break
         starts = list(accumulate((last - first + 1 for first, last in spans), initial=0))
         total = starts[-1]
         edits = []
         for place in sorted(Random(number).sample(range(total), min(size, total))):
             at = bisect_right(starts, place) - 1
             edits.append(spans[at][0] + place - starts[at])
-        return total, self._history.numbered(edits)
+        return total * stride, self._history.numbered(edits)
 
     def undone_by(self, target: int | str) -> int | None:
         """The job that undoes the whole of a job or an editgroup, finished or not."""

@@ -46,7 +46,7 @@ def reject_editgroup(visit: Visit) -> Response:
 def drop_edit(visit: Visit) -> Response:
     with editing(visit.store, visit.token()) as changes:
         changes.remove_edit(visit.here.editgroup, visit.here.edit)
-    return see(visit.here.back)
+    return see(visit.here.back + visit.here.search)
 
 
 def comment(visit: Visit) -> Response:

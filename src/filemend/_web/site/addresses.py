@@ -20,6 +20,7 @@ class Here:
     def __init__(self, request: Request) -> None:
         self.path = quote(request.scope["path"], errors="replace")
         self.query = {name: value for name, value in request.query_params.items() if value}
+        self.search = f"?{urlencode(self.query)}" if self.query else ""
         self._parts = request.path_params
         self._is_post = request.method == "POST"
 
@@ -41,8 +42,8 @@ class Here:
     def sign_in(self) -> str:
         """The page to sign in on, which leads back here."""
         if self.path == "/sign-in":
-            return self.varied("", None)
-        after = self.back if self._is_post else self.varied("", None)
+            return self.path + self.search
+        after = self.back if self._is_post else self.path + self.search
         return "/sign-in" if after == "/" else f"/sign-in?{urlencode({'next': after})}"
 
     # The path

@@ -34,6 +34,7 @@ def environment() -> Environment:
     filters = (
         *(byte_size, counted, duration, wording.clipped, wording.message, wording.number),
         *(wording.rate, wording.rounded, wording.spelled, wording.stage, wording.tone),
+        *(wording.by_field, wording.linked),
     )
     functions = charts.bar_width, charts.columns, diffs.diff_lines, diffs.event, wording.percent
     templates.filters.update({function.__name__: function for function in filters})

@@ -1,4 +1,4 @@
-"""Values as the pages word them. Only `message` gives markup; templates escape all the rest."""
+"""Values as the pages word them. Two functions give markup; templates escape all the rest."""
 
 import re
 from typing import Any
@@ -7,12 +7,13 @@ from markupsafe import Markup
 from msgspec import json
 
 from filemend._model import outcomes
-from filemend._model.file import Url
+from filemend._model.file import FIELDS, Url
 from filemend._model.history import Editgroup
 from filemend._model.wording import printable
 
 _LONGEST_VALUE = 2000
 _LINKABLE = re.compile(r"(?:https?|ftp)://[^\x00-\x1f]+", re.IGNORECASE | re.ASCII)
+_MENTION = re.compile(r"\b((?:file|editgroup) [a-z2-7]{26}|job [0-9]+)\b")
 
 _TONES = {
     "good": (
@@ -83,6 +84,18 @@ def message(text: str) -> Markup:
     parts = re.split(r"`([^`]+)`", printable(clipped(text, _LONGEST_VALUE)))
     code = Markup("<code>{}</code>")
     return Markup().join(code.format(part) if at % 2 else part for at, part in enumerate(parts))
+
+
+def linked(reason: str) -> Markup:
+    """A reason, with links to the files, editgroups and jobs that it mentions."""
+    link = Markup('{0} <a href="/{0}/{1}">{1}</a>')
+    parts = enumerate(_MENTION.split(reason))
+    return Markup().join(link.format(*part.split()) if at % 2 else part for at, part in parts)
+
+
+def by_field(counts: dict[str, int]) -> list[tuple[str, int]]:
+    """In the order in which every page lists the fields."""
+    return [(field, counts[field]) for field in FIELDS if field in counts]
 
 
 def is_linkable(url: str) -> bool:

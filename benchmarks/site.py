@@ -1,0 +1,118 @@
+"""How long each page of the site takes on a large catalog. The target is 200 ms for every one.
+
+    python -m benchmarks.site 4000000 FOLDER
+
+The catalog has three jobs, each with one edit for every file: a load, an import, and a `set` that
+waits for review. It stays in FOLDER for the next run. Each page is fetched whole, by an admin,
+from a server that has just started; the worst time includes the first fetch. The baseline is a
+fixed reply from the same server.
+"""
+
+import argparse
+import json
+import statistics
+import time
+from pathlib import Path
+
+from benchmarks import workload
+from filemend import Catalog, JobOptions
+from tests.support.server import Server
+from tests.support.site_visitor import Visitor
+
+TARGET_MS = 200
+_FETCHES = 9
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("size", type=int, help="files, and edits in each job")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--batch-size", type=int, default=100, help="edits in each editgroup")
+    parser.add_argument("--catalog", help="a PostgreSQL URL to use instead of SQLite")
+    args = parser.parse_args()
+    folder = args.folder.resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    location = args.catalog or folder / f"site-{args.size}-{args.batch_size}.db"
+
+    with Catalog(location, create=True) as catalog:
+        if not catalog.jobs():
+            _fill(catalog, folder, args.size, args.batch_size)
+        jobs = [(job.state, job.edits) for job in catalog.jobs()]
+        if jobs != [("submitted", args.size), ("done", args.size), ("done", args.size)]:
+            parser.error("the catalog is not as this benchmark leaves it: remove it")
+        addresses, token = _addresses(catalog, args.size), catalog.issue_token("curator")
+    with Server(location) as server:
+        session = Visitor(server).sign_in(token).session
+        baseline = _timed(session, f"{server.url}/robots.txt")["median_ms"]
+        pages = {name: _timed(session, server.url + path) for name, path in addresses.items()}
+
+    slowest = max(pages, key=lambda name: pages[name]["worst_ms"])
+    for page in pages.values():
+        page["times_baseline"] = round(page["median_ms"] / baseline, 1)
+    report = {
+        "files": args.size,
+        "batch_size": args.batch_size,
+        "target_ms": TARGET_MS,
+        "met": pages[slowest]["worst_ms"] <= TARGET_MS,
+        "slowest": slowest,
+        "worst_ms": pages[slowest]["worst_ms"],
+        "baseline_ms": baseline,
+        "pages": pages,
+    }
+    print(json.dumps(report))
+
+
+def _fill(catalog: Catalog, folder: Path, size: int, batch_size: int) -> None:
+    catalog.add_editor("curator", admin=True)
+    options = {"editor": "backfill-bot", "batch_size": batch_size}
+    catalog.load(workload.dump(folder, size), options=JobOptions(**options))
+    catalog.import_(workload.rows(folder, size), options=JobOptions(**options))
+    catalog.set("content_scope=abstract", all=True, options=JobOptions(submit=True, **options))
+
+
+def _addresses(catalog: Catalog, size: int) -> dict[str, str]:
+    """A file picked by number lies anywhere in a job, so its edit gives a key deep in the lists."""
+    sha1, _, sha256, _, _ = workload.values_of(size // 2)
+    edits = (catalog.history(workload.sha1_of(number))[0] for number in range(min(size, 50)))
+    deep = max(edits, key=lambda change: change.editgroup.changelog_index)
+    editgroup = deep.editgroup
+    waiting = catalog.changes(3, limit=1)[0].editgroup
+    return {
+        "overview": "/",
+        "search by SHA-1, and the file": f"/search?q={sha1}",
+        "search by SHA-256, and the file": f"/search?q={sha256}",
+        "file": f"/file/{deep.after.ident}",
+        "jobs": "/jobs",
+        "load": "/job/1",
+        "import": "/job/2",
+        "import, a late page": f"/job/2?after={deep.edit_id}",
+        "import, a rare field": f"/job/2?field=mimetype&after={deep.edit_id}",
+        "import, a field that it never changed": "/job/2?field=extra",
+        "import, rejects": "/job/2/rejects",
+        "import, late editgroups": f"/job/2/editgroups?after={editgroup.ident}",
+        "undo preview of the import": "/job/2/undo",
+        "undo preview of the load": "/job/1/undo",
+        "undo preview of an editgroup": f"/editgroup/{editgroup.ident}/undo",
+        "review": "/review",
+        "waiting job": "/job/3",
+        "waiting editgroups": "/job/3/editgroups?waiting=yes",
+        "waiting editgroup": f"/editgroup/{waiting.ident}",
+        "editgroup": f"/editgroup/{editgroup.ident}",
+        "editor": "/editor/backfill-bot",
+        "editor, an old page": f"/editor/backfill-bot?before={editgroup.ident}",
+        "changelog": "/changelog",
+        "changelog, the oldest page": "/changelog?before=51",
+    }
+
+
+def _timed(session, url: str) -> dict[str, float]:
+    times = []
+    for _ in range(_FETCHES):
+        start = time.perf_counter()
+        session.get(url, timeout=600).raise_for_status()
+        times.append(1000 * (time.perf_counter() - start))
+    return {"median_ms": round(statistics.median(times), 1), "worst_ms": round(max(times), 1)}
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,115 @@
+"""A small catalog with accounts, filled as its users would fill it."""
+
+import json
+from contextlib import contextmanager
+from itertools import count
+
+from msgspec.structs import replace
+
+from benchmarks import workload
+from filemend import Catalog, JobOptions, Url
+from filemend._catalog.editing import editing
+from filemend._catalog.pool import Pool
+
+# It would close an attribute or an element, and add one that tests look for.
+MARKUP = "\"'></title></textarea><img class=injected src=x onerror=alert(1)>{{7*7}}"
+
+
+def ident(number):
+    return workload.ident_of("file", number)
+
+
+class World:
+    """Files are numbered. Each has a SHA-1 and a claimed type until `mend` completes it."""
+
+    def __init__(self, location, folder):
+        self.location = location
+        self.catalog = Catalog(location, create=True)
+        self._pool = Pool(location)
+        self._folder = folder
+        self._numbers = count()
+        self.catalog.add_editor("curator", admin=True)
+        self.catalog.add_editor("cataloguer")
+        self.tokens = {name: self.catalog.issue_token(name) for name in ("curator", "cataloguer")}
+
+    def close(self):
+        self.catalog.close()
+        self._pool.close()
+
+    def load(self, numbers, *records, **options):
+        lines = [*map(workload.dump_line, numbers), *(json.dumps(one) + "\n" for one in records)]
+        return self.catalog.load(self.written(lines), options=_options(options)).id
+
+    def mend(self, numbers, *lines, **options):
+        path = self.written([*map(workload.row_line, numbers), *lines])
+        return self.catalog.import_(path, options=_options(options)).id
+
+    def written(self, lines):
+        path = self._folder / f"input-{next(self._numbers)}.json"
+        path.write_text("".join(lines))
+        return path
+
+    def edit(self, number, *, accept=True, description="By hand.", evidence=None, **values):
+        """Changes a file in an editgroup that no job owns, and gives its ident."""
+        file = replace(self.file(number), **values)
+        with self._editing("curator" if accept else "cataloguer") as changes:
+            editgroup = changes.open_editgroup(description, evidence)
+            changes.update_file(editgroup, file.ident, file, evidence)
+            if accept:
+                changes.accept(editgroup)
+            else:
+                changes.submit(editgroup, True)
+        return editgroup
+
+    def merge(self, number, into):
+        with self._editing("curator") as changes:
+            editgroup = changes.open_editgroup("Merge.", None)
+            changes.redirect_file(editgroup, ident(number), ident(into), None)
+            changes.accept(editgroup)
+
+    def comment(self, editgroup, text, extra=None):
+        with self._editing("cataloguer") as changes:
+            changes.annotate(editgroup, text, extra)
+
+    def file(self, number):
+        return self.catalog.get(ident(number))
+
+    def editgroups(self, job):
+        changes = self.catalog.changes(job, limit=10_000)
+        return list(dict.fromkeys(change.editgroup.ident for change in changes))
+
+    def complete(self):
+        status = self.catalog.status()
+        return status.files - status.incomplete
+
+    @contextmanager
+    def _editing(self, name):
+        with self._pool.store() as store, editing(store, self.tokens[name]) as changes:
+            yield changes
+
+
+def _options(options):
+    return JobOptions(**{"editor": "backfill-bot", **options})
+
+
+def fill_with_markup(world):
+    """Puts MARKUP into every field that people write, and gives the pages that show it."""
+    world.load(range(3), description=MARKUP)
+    url = Url(f"http://a.example/{MARKUP}", MARKUP)
+    values = {
+        "mimetype": MARKUP,
+        "content_scope": MARKUP,
+        "urls": (url,),
+        "extra": {MARKUP: MARKUP},
+    }
+    said = {"description": MARKUP, "evidence": {MARKUP: MARKUP}}
+    accepted = world.edit(0, **said, **values)
+    world.edit(2, mimetype=MARKUP)
+    waiting = world.edit(1, accept=False, **said, **values)
+    world.comment(waiting, MARKUP, {MARKUP: MARKUP})
+    job = world.mend([2], json.dumps({"sha1hex": MARKUP}) + "\n", description=MARKUP)
+    return [
+        *("/", "/jobs", "/review", "/changelog", "/editor/cataloguer", f"/file/{ident(0)}"),
+        *(f"/job/{job}", f"/job/{job}/rejects", f"/job/{job}/editgroups", f"/job/{job}/undo"),
+        *(f"/editgroup/{waiting}", f"/editgroup/{accepted}", f"/editgroup/{accepted}/undo"),
+    ]

@@ -1,0 +1,179 @@
+"""The flows in Chromium, and what only a browser can show: policy, keyboard, layout, colour."""
+
+import re
+import signal
+import time
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from benchmarks import workload
+from tests.support.command import Command
+from tests.support.needs import need_program
+from tests.support.site_world import MARKUP, fill_with_markup, ident
+
+OFF_THE_NETWORK = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-default-apps",
+    "--disable-domain-reliability",
+    "--disable-sync",
+    "--no-first-run",
+    "--no-pings",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+# For each piece of text, the contrast of its colour with the first background behind it.
+LOWEST_CONTRAST = """() => {
+    const light = (colour) => {
+        const [r, g, b] = colour.match(/[\\d.]+/g).map((part) => part / 255)
+            .map((c) => (c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4));
+        return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+    };
+    const behind = (element) => {
+        const colour = getComputedStyle(element).backgroundColor;
+        return colour === "rgba(0, 0, 0, 0)" ? behind(element.parentElement) : colour;
+    };
+    const withText = [...document.body.querySelectorAll("*")]
+        .filter((element) => [...element.childNodes].some((node) => node.nodeValue?.trim()));
+    return Math.min(...withText.map((element) => {
+        const ratio = light(getComputedStyle(element).color) / light(behind(element));
+        return Math.max(ratio, 1 / ratio);
+    }));
+}"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = need_program("chromium")
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=OFF_THE_NETWORK)
+
+
+@pytest.fixture
+def open_tab(browser, server):
+    """Opens a tab, without scripts unless told. No page may break the policy or leave the site."""
+    contexts, complaints, requests = [], [], []
+
+    def open_tab(**options):
+        contexts.append(
+            browser.new_context(base_url=server.url, **{"java_script_enabled": False, **options})
+        )
+        tab = contexts[-1].new_page()
+        tab.on("console", lambda message: complaints.append(message.text))
+        tab.on("request", lambda request: requests.append(request.url))
+        return tab
+
+    yield open_tab
+    for context in contexts:
+        context.close()
+    assert [text for text in complaints if "status of 40" not in text] == []
+    assert [url for url in requests if not url.startswith(f"{server.url}/")] == []
+
+
+def sign_in(tab, token, at="/"):
+    tab.goto(at)
+    tab.locator(".account").get_by_role("link", name="Sign in").click()
+    tab.get_by_label("Token").fill(token)
+    press(tab, "Sign in")
+    expect(tab.get_by_role("button", name="Sign out")).to_be_visible()
+    return tab
+
+
+def press(place, label):
+    place.get_by_role("button", name=label, exact=True).first.click()
+
+
+def test_a_file_is_found_and_its_history_read_by_keyboard_alone(world, open_tab):
+    world.load(range(8))
+    world.mend(range(8))
+    tab = open_tab()
+    tab.goto("/")
+    tab.keyboard.press("Tab")
+    expect(tab.locator(":focus")).to_have_text("Skip to the content")
+    expect(tab.locator(":focus")).to_be_in_viewport()
+    for _ in range(6):
+        tab.keyboard.press("Tab")
+    tab.keyboard.type(workload.sha1_of(7) + "\n")
+    expect(tab.locator("h1")).to_have_text(f"File {ident(7)}")
+    expect(tab.locator("#history del")).to_have_text("was application/pdf")
+    tab.get_by_role("link", name="job 2").press("Enter")
+    tab.get_by_role("link", name="mimetype · 1").press("Enter")
+    expect(tab.locator("#edits .edit")).to_have_count(1)
+
+
+def test_an_admin_comments_drops_rejects_accepts_and_undoes(world, open_tab):
+    world.load(range(6))
+    first, second, _ = world.editgroups(world.mend(range(6), submit=True, batch_size=2))
+    tab = sign_in(open_tab(), world.tokens["curator"], at=f"/editgroup/{first}")
+    tab.get_by_label("Add a comment").fill("One of these\nis wrong.")
+    press(tab, "Comment")
+    expect(tab.locator(".comment")).to_contain_text("One of these is wrong.")
+    tab.get_by_text("Drop…").first.click()
+    press(tab, "Drop this edit")
+    expect(tab.locator("#edits h2")).to_have_text("1 edit")
+
+    tab.goto(f"/editgroup/{second}")
+    expect(tab.get_by_text("Reject this editgroup")).to_be_hidden()
+    tab.get_by_text("Reject…").press("Enter")
+    press(tab, "Reject this editgroup")
+    expect(tab.locator("#state")).to_have_text("rejected")
+
+    tab.get_by_role("link", name="Review").click()
+    press(tab, "Accept the whole job")
+    expect(tab.locator("#state")).to_have_text("done")
+    assert world.complete() == 3
+
+    tab.get_by_role("link", name="Undo…").click()
+    expect(tab.locator("#restored .edit")).to_have_count(3)
+    press(tab, "Undo this job")
+    expect(tab.locator("h1")).to_have_text("Job 3 · undo")
+    expect(tab.locator("#state")).to_have_text("done")
+    assert world.complete() == 0
+
+
+def test_a_button_is_refused_once_the_token_is_revoked(world, open_tab):
+    world.load(range(2))
+    world.mend(range(2), submit=True)
+    tab = sign_in(open_tab(), world.tokens["curator"], at="/review")
+    world.catalog.revoke_tokens("curator")
+    press(tab, "Accept the whole job")
+    expect(tab.locator("h1")).to_have_text("Not allowed")
+    tab.get_by_role("link", name="Go back").click()
+    expect(tab.locator("#state")).to_have_text("submitted")
+
+
+def test_a_running_job_is_followed_to_its_end_without_scripts(world, open_tab, tmp_path):
+    world.load(range(20))
+    rows = world.written(map(workload.row_line, range(20)))
+    tab = open_tab()
+    with Command(tmp_path).start("import", rows, "--rate", 10) as process:
+        while not world.complete():
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.send_signal(signal.SIGSTOP)
+        try:
+            tab.goto("/job/2")
+            expect(tab.locator("#state")).to_have_text("running")
+        finally:
+            process.send_signal(signal.SIGCONT)
+        expect(tab.locator("#state")).to_have_text("done")
+    expect(tab.locator("#outcomes")).to_contain_text(re.compile(r"update\s*20"))
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_every_page_keeps_markup_as_text_fits_a_phone_and_can_be_read(world, open_tab, scheme):
+    addresses = fill_with_markup(world)
+    phone = {"width": 360, "height": 740}
+    tab = open_tab(java_script_enabled=True, viewport=phone, color_scheme=scheme)
+    sign_in(tab, world.tokens["curator"])
+    for address in *addresses, f"/search?q={MARKUP}":
+        tab.goto(address)
+        assert "<img class=injected" in tab.locator("main").text_content(), address
+        assert tab.locator("img, script").count() == 0, address
+        assert tab.evaluate("document.documentElement.scrollWidth") <= phone["width"], address
+        assert tab.evaluate(LOWEST_CONTRAST) >= 4.5, address
+    red = int(re.search(r"\d+", tab.evaluate("getComputedStyle(document.body).backgroundColor"))[0])
+    assert (red < 128) == (scheme == "dark")

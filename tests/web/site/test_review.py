@@ -1,0 +1,85 @@
+"""Accepting, rejecting, dropping and commenting."""
+
+from contextlib import closing
+
+import pytest
+
+from tests.support.site_visitor import Visitor
+from tests.support.site_world import World, ident
+
+
+@pytest.fixture
+def world(location, tmp_path):
+    """Job 2 waits for review, with three editgroups of two edits."""
+    with closing(World(location, tmp_path)) as world:
+        world.load(range(8))
+        world.mend(range(6), submit=True, batch_size=2)
+        yield world
+        assert world.catalog.verify() == []
+
+
+def test_a_whole_job_is_accepted_once(world, admin):
+    review = admin.get("/").follow(".notice a")
+    assert len(review.texts("#job-2 .edit")) == 3
+    assert review.submit("Accept the whole job").path == "/job/2"
+    admin.await_state("/job/2", "done")
+    assert world.complete() == 6
+    assert "Nothing waits" in admin.get("/review").text()
+    assert "it is done" in review.submit("Accept the whole job", status=409).text()
+
+
+def test_a_rejected_job_changes_nothing_and_offers_no_undo(world, admin):
+    page = admin.get("/job/2").submit("Reject the whole job")
+    assert page.text("#state") == "rejected"
+    assert "/job/2/undo" not in page.links()
+    assert "changed nothing" in admin.get("/job/2/undo", status=409).text()
+    assert world.complete() == 0
+
+
+def test_editgroups_are_decided_one_by_one_until_the_job_is_done(world, admin):
+    page = admin.get("/job/2").follow("#review a").follow("tbody th a")
+    page = page.submit("Accept this editgroup")
+    assert page.text("#state") == "accepted"
+    page = page.follow("a:-soup-contains('next waiting')").submit("Reject this editgroup")
+    assert page.text("#state") == "rejected"
+    assert "1 of 3 editgroups to decide; 1 accepted, 1 rejected" in admin.get("/job/2").text()
+    page = page.follow("a:-soup-contains('next waiting')").submit("Drop this edit")
+    assert page.text("#edits h2") == "1 edit"
+    page.submit("Accept this editgroup")
+    assert admin.get("/job/2").text("#state") == "done"
+    assert world.complete() == 3
+    assert admin.get("/job/2/undo").texts("#forecast dd") == ["3", "0", "0"]
+
+
+def test_a_conflict_is_explained_and_dropping_its_edit_ends_it(world, admin):
+    later = world.edit(3, mimetype="text/plain")
+    assert f"{ident(3)} was changed by curator" in admin.get("/review").text(".notice.bad")
+    admin.get("/job/2").submit("Accept the whole job")
+    page = admin.await_state("/job/2", "submitted").follow("#review .notice a")
+    assert world.complete() == 4
+    assert "was application/pdf → now text/plain" in page.text("#conflict")
+    assert f"/editgroup/{later}" in page.links("#conflict a")
+    assert "has changed since" in page.submit("Accept this editgroup", status=409).text()
+    page.submit("Drop this edit", within="#conflict").submit("Accept this editgroup")
+    assert (world.complete(), world.file(3).mimetype) == (5, "text/plain")
+    assert world.catalog.job(2).state == "done"
+
+
+def test_editgroups_from_the_api_wait_in_pages_and_can_be_accepted(world, admin):
+    waiting = [world.edit(7, accept=False, extra={"try": number}) for number in range(12)]
+    pages = list(admin.get("/review").pages())
+    listed = [link[-26:] for page in pages for link in page.links("[id^=editgroup] h2 a")]
+    assert listed == waiting
+    pages[1].submit("Accept this editgroup")
+    assert world.file(7).extra == {"try": 10}
+
+
+def test_any_editor_may_comment_and_reviewers_see_it(world, server, visitor):
+    editgroup = world.editgroups(2)[1]
+    for number in range(20):
+        world.comment(editgroup, f"Note {number}.")
+    editor = Visitor(server).sign_in(world.tokens["cataloguer"])
+    page = editor.get(f"/editgroup/{editgroup}").submit("Comment", comment="Looks right.")
+    assert [len(one.texts(".comment")) for one in page.pages()] == [20, 1]
+    for path in "/review", "/job/2", "/editor/cataloguer":
+        assert visitor.get(path).text(".comment .prose") == "Looks right."

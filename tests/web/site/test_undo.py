@@ -1,0 +1,100 @@
+"""Undo with its preview, and work that goes on in the background."""
+
+import re
+import signal
+import time
+from contextlib import closing
+
+import pytest
+
+from benchmarks import workload
+from filemend._catalog.pages.undo import MOST_WEIGHED, SAMPLE
+from tests.support.command import Command
+from tests.support.site_world import World, ident
+
+
+@pytest.fixture
+def world(location, tmp_path):
+    with closing(World(location, tmp_path)) as world:
+        yield world
+        assert world.catalog.verify() == []
+
+
+def test_an_undo_does_what_its_preview_says_and_can_be_undone(world, admin):
+    world.load(range(10))
+    world.mend(range(10))
+    world.edit(7, mimetype="text/plain")
+    world.merge(1, into=2)
+    preview = admin.get("/job/2").follow("a[href$=undo]")
+    assert preview.texts("#forecast dd") == ["8", "1", "1"]
+    assert "mimetype has been edited since, by curator" in preview.text("#kept")
+    assert sorted(preview.links("#kept .place a")) == sorted(f"/file/{ident(n)}" for n in (1, 7))
+    assert (world.complete(), len(world.catalog.jobs())) == (9, 2)
+
+    assert preview.submit("Undo this job", description="The wrong crawl.").path == "/job/3"
+    admin.await_state("/job/3", "done")
+    undo = world.catalog.job(3)
+    assert undo.counts == {"total": 10, "update": 8, "partly-kept": 1, "kept": 1}
+    assert (undo.editor, undo.description) == ("curator", "The wrong crawl.")
+    assert (world.complete(), world.file(7).mimetype) == (0, "text/plain")
+    assert "undone by job 3" in admin.get("/job/2").text(".notice")
+    assert "already" in preview.submit("Undo this job", status=409).text()
+
+    admin.get("/job/3/undo").submit("Undo this job")
+    admin.await_state("/job/4", "done")
+    assert world.complete() == 9
+
+
+def test_one_editgroup_can_be_undone(world, admin):
+    world.load(range(6))
+    path = f"/editgroup/{world.editgroups(world.mend(range(6), batch_size=2))[1]}"
+    admin.get(path).follow("a[href$=undo]").submit("Undo this editgroup")
+    admin.await_state("/job/3", "done")
+    assert world.complete() == 4
+    assert admin.get(path).links(".notice a") == ["/job/3"]
+
+
+@pytest.mark.parametrize(("files", "batch_size"), [(2 * MOST_WEIGHED, 2000), (20 * SAMPLE, 1)])
+def test_the_preview_of_a_large_undo_is_a_fair_sample_and_says_so(world, admin, files, batch_size):
+    world.load(range(files), batch_size=batch_size)
+    world.mend(range(files // 4))
+    preview = admin.get("/job/1/undo")
+    assert "from a sample of 400 files" in preview.text(".notice")
+    restored, partly, kept = preview.texts("#forecast dd")
+    assert int(re.sub(r"\D", "", restored)) == pytest.approx(0.75 * files, abs=0.1 * files)
+    assert int(re.sub(r"\D", "", kept)) == pytest.approx(0.25 * files, abs=0.1 * files)
+    assert partly == "none seen"
+
+
+def test_a_stopped_job_resumes_in_the_background_and_again_after_a_restart(
+    world, server, admin, tmp_path
+):
+    world.load(range(60))
+    rows = world.written(map(workload.row_line, range(60)))
+    command = Command(tmp_path, FILEMEND_CATALOG=world.location)
+    with command.start("import", rows, "--rate", 10) as process:
+        deadline = time.monotonic() + 60
+        while not world.complete() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        process.send_signal(signal.SIGSTOP)
+        try:
+            live = admin.get("/job/2")
+        finally:
+            process.kill()
+    assert re.search(r"\d+ of 60 .* a second · about .* left", live.text("#progress"))
+    assert live.soup.select("meta[http-equiv=refresh]")
+    assert "/job/2/undo" not in live.links()
+
+    stopped = admin.await_state("/job/2", "interrupted")
+    assert not stopped.soup.select("meta[http-equiv=refresh]")
+    running = stopped.submit("Resume")
+    assert running.text("#state") == "running"
+    assert not running.follow("a:-soup-contains(Pause)").soup.select("meta[http-equiv=refresh]")
+
+    server.stop()
+    server.start()
+    stopped = admin.await_state("/job/2", "interrupted")
+    assert world.complete() < 60
+    stopped.submit("Resume")
+    admin.await_state("/job/2", "done")
+    assert world.catalog.job(2).counts == {"total": 60, "update": 60}
