@@ -6,9 +6,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from filemend._jobs.folders import dry_run_folder
-from filemend._jobs.planning import EXAMPLES, Planned, WindowPlanner, plan_windows, with_window
+from filemend._jobs.planning import Planned, WindowPlanner, plan_windows, with_window
 from filemend._jobs.rejects import Rejects, to_keep
-from filemend._jobs.task import Extent, Run, Task, Window
+from filemend._jobs.task import EXAMPLES, Extent, Run, Task, Window
 from filemend._model.errors import CatalogError
 from filemend._model.job import Forecast, Job, JobOptions, Reject
 from filemend._model.progress import Progress, Watcher

@@ -13,6 +13,7 @@ from filemend._jobs.records import (
     spooled_windows,
     unusable_record,
 )
+from filemend._jobs.shortcut import fill_blanks
 from filemend._jobs.spool import SpoolWriter, deal, key_of, keys_of
 from filemend._jobs.staging import ListingTask, stage_listings
 from filemend._jobs.task import Extent, Plan, Planner, Run, Window
@@ -30,6 +31,7 @@ from filemend._rules.values import (
     strongest_first,
 )
 from filemend._store.protocol import Store
+from filemend._store.sql.store import SqlStore
 
 _NO_VALUES = Unusable(MISSING_FIELD, "the row has no digest of its own")
 
@@ -87,7 +89,10 @@ class Mender:
         self._policy = policy
 
     def __call__(self, store: Store, payload: bytes, plan: Plan) -> None:
-        self.plan_records(store, decode_records(payload), plan)
+        records: Sequence[Record] = decode_records(payload)
+        if isinstance(store, SqlStore):
+            records = fill_blanks(store, records, self._inputs, self._policy, plan)
+        self.plan_records(store, records, plan)
 
     def plan_records(self, store: Store, records: Sequence[Record], plan: Plan) -> None:
         groups = grouped(records, self._inputs, plan)

@@ -24,11 +24,12 @@ def anchored(store: Store, records: list[Record]) -> list[Record]:
     A capture becomes the form of it that the catalog holds. If the catalog holds several, records
     that are not counted follow.
     """
-    bare = store.files.has_any_without_sha1()
+    bare = _files_without_sha1(store, records)
     forms = {
         at: forms_of(seen)
         for at, record in enumerate(records)
-        if (seen := record.seen) and (bare or seen.forms or not seen.sha1)
+        if (seen := record.seen)
+        and (seen.forms or not seen.sha1 or (bare and (seen.md5 in bare or seen.sha256 in bare)))
     }
     if not forms:
         return records
@@ -67,6 +68,14 @@ def files_by_anchor(
         files = (file for record in group if record.seen for file in matching(record.seen, found))
         by_anchor[anchor] = list({file.ident: file for file in files}.values())
     return by_anchor
+
+
+def _files_without_sha1(store: Store, records: list[Record]) -> dict[str, list[File]]:
+    if not store.files.has_any_without_sha1():
+        return {}
+    rows = [record.seen for record in records if record.seen]
+    digests = [*(seen.md5 for seen in rows), *(seen.sha256 for seen in rows)]
+    return store.files.find_without_sha1(list(filter(None, digests)))
 
 
 def _candidates(store: Store, forms: Sequence[list[Observation]]) -> dict[str, list[File]]:

@@ -8,13 +8,13 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from filemend._jobs.task import Plan, Planner, Run, Task, Window
+from filemend._jobs.task import EXAMPLES, Plan, Planner, Run, Task, Window
 from filemend._model.file import field_bit, field_names
 from filemend._model.history import Edit, diff, evidence_of
 from filemend._model.job import Job, Reject
 from filemend._store.protocol import Store
+from filemend._store.sql.batch import prepend
 
-EXAMPLES = 5
 # Of pairs of an old and a new type, so that junk in the input cannot swell a job's report.
 _MOST_CORRECTIONS = 500
 
@@ -52,19 +52,23 @@ class WindowPlanner(Struct, frozen=True):
     def __call__(self, store: Store, window: Window) -> Planned:
         started = time.monotonic()
         mark = store.edits.mark()
-        plan = Plan(self.keeps_all_rejects)
+        plan = Plan(self.keeps_all_rejects, self.editgroup_size)
         self.planner(store, window.payload, plan)
         edits = list(plan.edits.values())
         editgroups = _editgroups(edits, self.editgroup_size)
         batch = store.edits.prepare(editgroups, mark)
-        changes, corrections = _changes(edits)
+        changed, types = _changes(edits)
+        count = len(editgroups)
+        if bulk := plan.bulk:
+            prepend(bulk.batch, batch)
+            changed, types, count = changed + bulk.changed, types + bulk.types, len(batch.spans)
         return Planned(
             batch,
             dict(+plan.counts),
-            changes,
-            corrections,
-            len(edits),
-            len(editgroups),
+            _by_field(changed),
+            {(old, new): n for (old, new), n in types.items() if old and new and old != new},
+            changed.total(),
+            count,
             plan.rejects,
             plan.attempts,
             list(map(_example, edits[:EXAMPLES])),
@@ -121,18 +125,19 @@ def _editgroups(edits: list[Edit], size: int) -> list[list[Edit]]:
     return groups
 
 
-def _changes(edits: list[Edit]) -> tuple[dict[str, int], dict[tuple[str, str], int]]:
-    kinds = Counter([edit.changed for edit in edits])
-    changes: Counter[str] = Counter()
-    for bits, files in kinds.items():
-        changes.update(dict.fromkeys(field_names(bits), files))
+def _changes(edits: list[Edit]) -> tuple[Counter[int], Counter[tuple[str | None, str | None]]]:
     retyped = [edit for edit in edits if edit.changed & _MIMETYPE]
-    corrections = Counter(
-        (edit.before.mimetype, edit.after.mimetype)
-        for edit in retyped
-        if edit.before and edit.before.mimetype and edit.after.mimetype
+    return (
+        Counter([edit.changed for edit in edits]),
+        Counter([(edit.before.mimetype, edit.after.mimetype) for edit in retyped if edit.before]),
     )
-    return dict(changes), dict(corrections)
+
+
+def _by_field(changed: Counter[int]) -> dict[str, int]:
+    changes: Counter[str] = Counter()
+    for bits, files in changed.items():
+        changes.update(dict.fromkeys(field_names(bits), files))
+    return dict(changes)
 
 
 def _example(edit: Edit) -> dict[str, Any]:

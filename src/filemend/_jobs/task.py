@@ -13,18 +13,32 @@ from filemend._model.history import Edit
 from filemend._model.job import JobOptions, Reject
 from filemend._model.progress import Watcher
 from filemend._store.protocol import Store
+from filemend._store.sql.batch import Batch
 
 # How many rejects of each outcome a job keeps in the catalog.
 KEPT_REJECTS = 1000
+# How many edits a dry run shows.
+EXAMPLES = 5
+
+
+class Bulk(Struct, frozen=True):
+    """Whole editgroups that a shortcut has planned, as a SQL store's batch."""
+
+    batch: Batch
+    # How many edits make each set of `differences`, and go from each type to each.
+    changed: Counter[int]
+    types: Counter[tuple[str | None, str | None]]
 
 
 class Plan:
     """What a window comes to. Each of its rows is counted once, under its outcome."""
 
-    def __init__(self, keeps_all_rejects: bool) -> None:
+    def __init__(self, keeps_all_rejects: bool, editgroup_size: int = 100) -> None:
+        self.editgroup_size = editgroup_size
         self.counts: Counter[str] = Counter()
         # By ident: a commit may hold only one edit of a file.
         self.edits: dict[str, Edit] = {}
+        self.bulk: Bulk | None = None
         self.rejects: list[Reject] = []
         # For each file that was sought: its ident, where, and the outcome.
         self.attempts: list[tuple[str, str, str]] = []

@@ -17,6 +17,8 @@ def serve(parent: int) -> None:
     threading.Thread(target=_follow, args=(parent,), daemon=True).start()
     # Batches are many small objects without cycles; collecting after every 700 doubles their cost.
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    # The parent is the one process that commits, so it should never wait for a core.
+    os.nice(5)
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     try:

@@ -2,7 +2,7 @@
 
 from binascii import unhexlify
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from itertools import accumulate, chain, compress, count, pairwise
 from operator import not_, or_
@@ -42,7 +42,7 @@ class Batch(Struct):
     # Only those columns that hold anything.
     columns: dict[str, Sequence[Any]] = {}
     # Rows of the content table, without their ids.
-    contents: list[tuple[str | None, int, str]] = []
+    contents: list[tuple[str | None, int | None, str]] = []
     idents: list[str] = []
     keys: dict[str, list[int]] = {}
     new_file_keys: dict[str, list[int]] = {}
@@ -67,10 +67,7 @@ def encode(editgroups: Sequence[Sequence[Edit]], mark: int) -> Batch:
     batch = Batch(mark)
     edits = list(chain.from_iterable(editgroups))
     changed = [edit.changed for edit in edits]
-    ends = accumulate(map(len, editgroups), initial=0)
-    batch.spans = [
-        (end - start, reduce(or_, set(changed[start:end]), 0)) for start, end in pairwise(ends)
-    ]
+    batch.spans = spans(map(len, editgroups), changed)
     olds = cast(list[StoredFile], [edit.before or _NOTHING for edit in edits])
     news = [edit.after for edit in edits]
     batch.idents = [new.ident for old, new in zip(olds, news) if old is _NOTHING]
@@ -98,6 +95,23 @@ def encode(editgroups: Sequence[Sequence[Edit]], mark: int) -> Batch:
     batch.tally = {key: files for key, files in tally.items() if key[0] is not None}
     _add_keys(batch, news, columns)
     return batch
+
+
+def spans(sizes: Iterable[int], changed: Sequence[int]) -> list[tuple[int, int]]:
+    bounds = pairwise(accumulate(sizes, initial=0))
+    return [(end - start, reduce(or_, set(changed[start:end]), 0)) for start, end in bounds]
+
+
+def prepend(first: Batch, batch: Batch) -> None:
+    """Puts the editgroups of a batch that creates no file or content before those of another."""
+    for name in first.columns | batch.columns:
+        head, tail = (one.columns.get(name) or [None] * one.size for one in (first, batch))
+        batch.columns[name] = [*head, *tail]
+    for kind, keys in first.keys.items():
+        batch.keys[kind] = sorted(keys + batch.keys.get(kind, []))
+    for key, files in first.tally.items():
+        batch.tally[key] = batch.tally.get(key, 0) + files
+    batch.spans = first.spans + batch.spans
 
 
 def growth(batch: Batch, footprint: Footprint) -> int:
@@ -135,8 +149,7 @@ def _contents(
         elif bits is None:
             contents[at] = NEW_CONTENT
             fields = Content(new.content_scope, new.urls, new.release_ids, new.extra)
-            is_tidy = int(tidy_urls(new.urls) == new.urls)
-            batch.contents.append((new.sha1, is_tidy, _encode(fields).decode()))
+            batch.contents.append((new.sha1, redundant(new.urls), _encode(fields).decode()))
     return contents, dropped
 
 
@@ -171,6 +184,12 @@ def _add_keys(batch: Batch, news: list[File], columns: dict[str, Sequence[Any]])
         # A revision that a file returns to can be found already, through its first holder.
         pairs = zip(columns["revision"], columns["prev"])
         add("revision", [None if prev else revision for revision, prev in pairs])
+
+
+def redundant(urls: tuple[Url, ...]) -> int | None:
+    """The value of `content.redundant`."""
+    tidy = tidy_urls(urls)
+    return 0 if tidy is urls or tidy == urls else _dropped(urls, tidy)
 
 
 def _dropped(stored: tuple[Url, ...], wanted: tuple[Url, ...]) -> int | None:

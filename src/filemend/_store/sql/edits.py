@@ -164,7 +164,7 @@ class SqlEdits:
         pairs = list(zip(edits, batch.columns["content"], strict=True))
         owners = [edit for edit, content in pairs if content == NEW_CONTENT]
         rows = ((id, *content) for id, content in zip(owners, batch.contents, strict=True))
-        self._db.insert("content", ("id", "sha1", "is_tidy", "fields"), rows)
+        self._db.insert("content", ("id", "sha1", "redundant", "fields"), rows)
         return [edit if content == NEW_CONTENT else content for edit, content in pairs]
 
     def _numbered_columns(self, columns: Mapping[str, Sequence[Any]]) -> dict[str, Iterable[Any]]:

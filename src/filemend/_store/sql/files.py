@@ -96,9 +96,10 @@ class SqlFiles:
                 some = ids[start : start + size]
                 yield _step(some[-1], self._db.rows(sql, ids=some, **values))
 
-    def at(self, positions: list[int]) -> list[File]:
+    def at(self, positions: list[int], *, brief: bool = False) -> list[File]:
         """Those of the files at some positions that are active now."""
-        return [file for file in self._revisions.current(positions) if file.state == "active"]
+        files = self._revisions.current(positions, brief=brief)
+        return [file for file in files if file.state == "active"]
 
     def as_of(self, versions: list[int]) -> list[File]:
         return list(self._revisions.made_by(versions))

@@ -10,13 +10,15 @@ read, and are settled in one sorted pass when the job ends.
 """
 
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Collection, Iterable, Mapping
-from itertools import pairwise
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, pairwise
 
 from msgspec import json, msgpack
 
 from filemend._model.digests import scatter
-from filemend._store.sql.database import Database, next_id, statements
+from filemend._store.sql.database import Database, Row, next_id, statements
 
 _SQL = statements(__file__)
 
@@ -27,6 +29,7 @@ _BUCKETS = 1 << 63 - _BUCKET_SHIFT
 # Keys that are this few, or this close together, touch few pages and go straight in.
 _FEW_KEYS = 2000
 _FEW_BUCKETS = 4
+_KEYS_IN_A_COMMIT = 200_000
 
 _unpack = msgpack.Decoder(list[int]).decode
 
@@ -91,25 +94,28 @@ class Lookup:
 
     def settle(self) -> None:
         """Moves waiting keys into their tables, in transactions short enough for other writers."""
-        buckets = iter(self._db.rows(_SQL["unsettled_buckets"]))
-        more = bool(self._db.rows(_SQL["any_unsettled"]))
-        while more:
-            moved = 0
-            with self._db.writing():
-                for kind, bucket in buckets:
-                    moved += self._settle_bucket(kind, bucket)
-                    if moved > 50_000:
-                        break
-                else:
-                    more = False
+        waiting = deque(self._db.rows(_SQL["unsettled_buckets"]))
+        # The database works without Python's lock, so a thread can sort the next bucket meanwhile.
+        with ThreadPoolExecutor(1) as sorter:
 
-    def _settle_bucket(self, kind: str, bucket: int) -> int:
-        keys: list[int] = []
-        for (packed,) in self._db.rows(_SQL["take_bucket"], kind=kind, bucket=bucket):
-            keys += _unpack(packed)
-        keys.sort()
-        self._insert(kind, keys)
-        return len(keys)
+            def sort_next() -> Future[tuple[list[Row], list[int]]] | None:
+                if not waiting:
+                    return None
+                kind, bucket = waiting[0]
+                return sorter.submit(_sort, self._db.rows(_SQL["bucket"], kind=kind, bucket=bucket))
+
+            upcoming = sort_next()
+            while upcoming:
+                moved = 0
+                with self._db.writing():
+                    while upcoming and moved < _KEYS_IN_A_COMMIT:
+                        (kind, bucket), (rows, keys) = waiting.popleft(), upcoming.result()
+                        taken = self._db.rows(_SQL["take_bucket"], kind=kind, bucket=bucket)
+                        if sorted(taken) != rows:
+                            _, keys = _sort(taken)
+                        upcoming = sort_next()
+                        self._insert(kind, keys)
+                        moved += len(keys)
 
     def _insert(self, kind: str, keys: list[int]) -> None:
         if keys:
@@ -127,3 +133,8 @@ class Lookup:
             for key in _unpack(packed)
             if key & ~MAX_FILE_ID in wanted
         }
+
+
+def _sort(rows: list[Row]) -> tuple[list[Row], list[int]]:
+    """Rows of `unsettled`, and all their keys, both in order."""
+    return sorted(rows), sorted(chain.from_iterable([_unpack(packed) for _, packed in rows]))

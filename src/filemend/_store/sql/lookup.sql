@@ -32,14 +32,14 @@ SELECT keys
 FROM integers(:buckets) AS wanted CROSS JOIN unsettled
 WHERE kind = :kind AND bucket = wanted.value AND job > :job;
 
--- name: any_unsettled
-SELECT 1 FROM unsettled LIMIT 1;
-
 -- name: any_unsettled_of_kind
 SELECT 1 FROM unsettled WHERE kind = :kind LIMIT 1;
 
 -- name: unsettled_buckets
 SELECT DISTINCT kind, bucket FROM unsettled ORDER BY kind, bucket;
 
+-- name: bucket
+SELECT id, keys FROM unsettled WHERE kind = :kind AND bucket = :bucket;
+
 -- name: take_bucket
-DELETE FROM unsettled WHERE kind = :kind AND bucket = :bucket RETURNING keys;
+DELETE FROM unsettled WHERE kind = :kind AND bucket = :bucket RETURNING id, keys;

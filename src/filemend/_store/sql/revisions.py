@@ -51,11 +51,11 @@ class Revisions:
 
     def current(self, file_ids: list[int], *, brief: bool = False) -> list[StoredFile]:
         """Files as they are now, in the order given. Those never accepted are left out."""
-        return self._files(self._db.rows(_OF_FILES, ids=file_ids, brief=1 if brief else -1))
+        return self._files(self._db.rows(_OF_FILES, ids=file_ids, brief=int(brief)))
 
     def made_by(self, edit_ids: list[int]) -> list[StoredFile]:
         """Files as these edits made them, in the order given."""
-        return self._files(self._db.rows(_OF_EDITS, ids=edit_ids, brief=-1))
+        return self._files(self._db.rows(_OF_EDITS, ids=edit_ids, brief=0))
 
     def _files(self, rows: Sequence[Row]) -> list[StoredFile]:
         """Works by columns, where the loops are Python's own, as this is a job's hottest path."""
@@ -64,7 +64,6 @@ class Revisions:
         columns = list(zip(*rows))
         ids, idents, edits, sizes, md5s, sha256s, types, revisions = columns[:8]
         contents, drops, sha1s, texts = columns[8:]
-        self._learn_types(set(types))
         fields = self._contents(idents, texts)
         all_urls = urls = [content.urls for content in fields]
         if any(drops):
@@ -81,7 +80,7 @@ class Revisions:
                 [md5 and md5.hex() for md5 in md5s],
                 sha1s,
                 [sha256 and sha256.hex() for sha256 in sha256s],
-                map(self._types.__getitem__, types),
+                self.type_names(types),
                 [content.content_scope for content in fields],
                 urls,
                 [content.release_ids for content in fields],
@@ -106,11 +105,12 @@ class Revisions:
             return replace(file, state="redirect", redirect=target, revision=None)
         return replace(file, state="deleted", revision=None)
 
-    def _learn_types(self, type_ids: set[int]) -> None:
-        if unknown := sorted(type_ids - self._types.keys()):
-            self._types.update(self._db.rows(_SQL["types"], ids=unknown))
-            if not self._types.keys() >= type_ids:
+    def type_names(self, type_ids: Sequence[int | None]) -> list[str | None]:
+        if unknown := set(type_ids).difference(self._types):
+            self._types.update(self._db.rows(_SQL["types"], ids=list(unknown)))
+            if not self._types.keys() >= unknown:
                 raise self._damage("an edit names a type that is not there")
+        return list(map(self._types.__getitem__, type_ids))
 
     def forget_types(self) -> None:
         """Call after a rollback, which frees the numbers of the types that it added."""

@@ -1,7 +1,8 @@
 -- name: columns
 SELECT file.id, file.ident, edit.id, edit.size, edit.md5, edit.sha256, edit.mimetype,
        edit.revision, edit.content, edit.dropped, content.sha1,
-       CASE WHEN content.is_tidy = :brief AND content.sha1 IS NOT NULL AND edit.dropped IS NULL
+       CASE WHEN :brief = 1 AND content.sha1 IS NOT NULL
+                 AND coalesce(edit.dropped, 0) = content.redundant
             THEN NULL ELSE content.fields END;
 
 -- name: of_files

@@ -140,9 +140,9 @@ CREATE INDEX span_by_editgroup ON span (editgroup);
 CREATE TABLE content (
     id BIGINT PRIMARY KEY,
     sha1 TEXT,
-    -- 1 if the URL rules have nothing to do here, which spares an import from reading `fields`.
-    -- A release that changes those rules must reset it to 0.
-    is_tidy SMALLINT NOT NULL,
+    -- The URLs that the rules would drop, as for `edit.dropped`, which spares jobs from reading
+    -- them. NULL if dropping is not enough. A release that changes those rules must set it to NULL.
+    redundant BIGINT,
     -- JSON: content_scope, urls, release_ids and extra, as in a dump.
     fields TEXT NOT NULL
 );

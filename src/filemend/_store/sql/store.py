@@ -9,6 +9,7 @@ from filemend._model.status import Status, status_of
 from filemend._store.sql import schema
 from filemend._store.sql.annotations import SqlAnnotations
 from filemend._store.sql.attempts import SqlAttempts
+from filemend._store.sql.blanks import Blanks
 from filemend._store.sql.browsing import SqlBrowsing
 from filemend._store.sql.database import Database
 from filemend._store.sql.editgroups import SqlEditgroups
@@ -51,6 +52,7 @@ class SqlStore:
         self.lookup = Lookup(db)
         self.revisions = Revisions(db, self.ids)
         self.files = SqlFiles(db, self.lookup, self.revisions)
+        self.blanks = Blanks(db, self.lookup, self.revisions)
         self.editors = SqlEditors(db)
         self.tokens = SqlTokens(db, self.editors)
         self.editgroups = SqlEditgroups(db, self.ids, self.editors)

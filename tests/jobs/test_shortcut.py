@@ -1,0 +1,55 @@
+"""The shortcut for blank files must give exactly what the rules give."""
+
+import random
+
+import pytest
+
+from filemend import Catalog, JobOptions
+from filemend._jobs import importing, shortcut
+from tests.support.samples import dumped, ident, row, sha1, write_jsonl
+
+TYPES = ["application/pdf", "Text/HTML; a=b", "application/octet-stream", "text/plain", "unk"]
+FILES = 300
+
+
+def urls(*pairs):
+    return [{"url": url, "rel": rel} for url, rel in pairs]
+
+
+def odd_file(choose, number):
+    oddities = [
+        *({}, {}, {"size": 0}, {"size": 5}, {"md5": row(number)["md5hex"]}),
+        {"sha1": sha1(number - 1)},
+        {"sha1": None, "md5": row(number + 1)["md5hex"]},
+        {"urls": urls(("http://a.org/x", "web"), ("https://a.org/x", "web"))},
+        {"urls": urls(("http://a.org/x", "social"))},
+    ]
+    return dumped(number, mimetype=choose([None, *TYPES]), **choose(oddities))
+
+
+@pytest.mark.parametrize("policy", [{}, {"keep_mimetype": True}, {"keep_urls": True}])
+def test_both_ways_give_the_same_catalog_history_and_report(tmp_path, monkeypatch, policy):
+    choose = random.Random(1).choice
+    dump = write_jsonl(tmp_path / "dump", (odd_file(choose, number) for number in range(FILES)))
+    numbers = [*range(FILES + 9), *range(0, FILES, 11)]
+    rows = write_jsonl(tmp_path / "rows", (row(n, mimetype=choose(TYPES)) for n in numbers))
+
+    def result(name, fill_blanks):
+        monkeypatch.setattr(importing, "fill_blanks", fill_blanks)
+        with Catalog(tmp_path / name, create=True) as catalog:
+            catalog.load(dump)
+            job = catalog.import_(rows, **policy, options=JobOptions(batch_size=7))
+            assert catalog.verify() == []
+            newest = [catalog.history(ident(number))[0] for number in range(FILES)]
+            report = job.counts, job.changes, job.corrections, job.edits, job.editgroups
+            return report, catalog.status().types, [(one.diff, one.evidence) for one in newest]
+
+    taken = []
+
+    def counting(store, records, *others):
+        left = shortcut.fill_blanks(store, records, *others)
+        taken.append(len(records) - len(left))
+        return left
+
+    assert result("short", counting) == result("long", lambda store, records, *others: records)
+    assert sum(taken) > FILES / 5
