@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, ClassVar, cast
+from itertools import repeat
+from typing import Any, ClassVar
 
 from filemend._jobs.matching import anchored, files_by_anchor
 from filemend._jobs.records import (
@@ -58,12 +59,12 @@ class Import(ListingTask, frozen=True):
 
 
 def _deal_rows(keep_text: bool, store: Store, input: int, rows: list[Row]) -> list[list[bytes]]:
-    usual = [(row, s) for row in rows if type(s := row.value) is Observation and s.sha1]
-    keys = keys_of([cast(str, seen.sha1) for _, seen in usual])
-    records = [
-        Record(key, input, row.line, seen, None, row.text if keep_text else b"")
-        for key, (row, seen) in zip(keys, usual)
-    ]
+    usual = [row for row in rows if type(row.value) is Observation and row.value.sha1]
+    observations: list[Any] = [row.value for row in usual]
+    keys = keys_of([seen.sha1 for seen in observations])
+    lines = [row.line for row in usual]
+    texts = [row.text for row in usual] if keep_text else repeat(b"")
+    records = list(map(Record, keys, repeat(input), lines, observations, repeat(None), texts))
     if len(usual) < len(rows):
         others = (r for r in rows if not (isinstance(r.value, Observation) and r.value.sha1))
         records += [_record(input, row) for row in others]

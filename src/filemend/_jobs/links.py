@@ -7,6 +7,7 @@ resolved in a second round, once the MD5s have been.
 """
 
 from collections.abc import Iterator
+from itertools import repeat
 from pathlib import Path
 
 from msgspec import Struct, msgpack
@@ -14,7 +15,7 @@ from msgspec.structs import replace
 
 from filemend._jobs.matching import anchored
 from filemend._jobs.records import Record
-from filemend._jobs.spool import SpoolWriter, deal, key_of, read_sorted
+from filemend._jobs.spool import SpoolWriter, deal, key_of, keys_of, read_sorted
 from filemend._jobs.task import Run
 from filemend._model.digests import ALGORITHM_BY_LENGTH
 from filemend._model.observation import Observation
@@ -49,8 +50,8 @@ class Links:
     def __init__(self) -> None:
         self.links: list[_Link] = []
 
-    def add_ident(self, ident: str, record: Record) -> None:
-        self._add(ident, record, record.key)
+    def add_idents(self, idents: list[str], input: int, lines: list[int], keys: list[int]) -> None:
+        self.links += map(_Link, keys_of(idents), repeat(input), lines, idents, keys)
 
     def add_aliases(self, original: Record, placed: Record) -> None:
         """Leads every other digest of a row to where the row waits."""

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from itertools import repeat
+from typing import Any, ClassVar, cast
 
 from msgspec import json
 from msgspec.structs import replace
@@ -18,7 +19,7 @@ from filemend._jobs.records import (
     spooled_windows,
     unusable_record,
 )
-from filemend._jobs.spool import SpoolWriter, deal, key_of
+from filemend._jobs.spool import SpoolWriter, deal, key_of, keys_of
 from filemend._jobs.staging import ListingTask, stage_listings
 from filemend._jobs.task import Extent, Plan, Planner, Run, Window
 from filemend._listings.rows import Row, Unusable
@@ -68,18 +69,15 @@ class Load(ListingTask, frozen=True):
 def _deal_rows(
     all_captures: bool, keep_text: bool, store: Store, input: int, rows: list[Row]
 ) -> list[list[bytes]]:
-    records: list[Record] = []
-    listed: list[Record] = []
     links = Links()
-    for row in rows:
+    dumped = [row for row in rows if type(row.value) is File and row.value.state == "active"]
+    records = _dumped_records(input, dumped, links)
+    listed: list[Record] = []
+    for row in rows if len(dumped) < len(rows) else ():
         value = row.value
         if isinstance(value, File) and value.state == "active":
-            # A dumped file waits as JSON, in a record without an observation. Its key makes files
-            # lie in the order in which an import will walk them.
-            key = key_of(best_digest(value) or value.ident)
-            records.append(Record(key, input, row.line, None, None, _encode_file(value)))
-            links.add_ident(value.ident, records[-1])
-        elif isinstance(value, Observation) and (all_captures or not flaw_against_loading(value)):
+            continue
+        if isinstance(value, Observation) and (all_captures or not flaw_against_loading(value)):
             text = row.text if keep_text else b""
             record = Record(key_of(value.sha1 or ""), input, row.line, value, None, text)
             if value.sha1:
@@ -92,6 +90,19 @@ def _deal_rows(
     for original, record in zip(listed, placed, strict=True):
         links.add_aliases(original, record)
     return [deal(records + placed), deal(links.links)]
+
+
+def _dumped_records(input: int, rows: list[Row], links: Links) -> list[Record]:
+    """A dumped file waits as JSON, in a record without an observation.
+
+    Its key makes files lie in the order in which an import will walk them.
+    """
+    files = cast(list[File], [row.value for row in rows])
+    lines = [row.line for row in rows]
+    keys = list(keys_of([file.sha1 or best_digest(file) or file.ident for file in files]))
+    links.add_idents([file.ident for file in files], input, lines, keys)
+    texts = map(_encode_file, files)
+    return list(map(Record, keys, repeat(input), lines, repeat(None), repeat(None), texts))
 
 
 def _why_not(value: Observation | File | Unusable) -> Unusable:

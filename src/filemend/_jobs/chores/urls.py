@@ -75,6 +75,9 @@ class CleanUrls(Walk, frozen=True):
         asked = {name: place for name, place in places.items() if place}
         return partial(_plan, origin_of(_BY_RULE), origin_of(_BY_RULE | asked))
 
+    def reads_brief_files(self) -> bool:
+        return not self._expands
+
     def plans_ahead(self) -> bool:
         return not self.places.uses_network
 

@@ -15,7 +15,7 @@ from filemend._jobs.unmatched import report_unmatched
 from filemend._model.file import File
 from filemend._model.outcomes import NO_MATCH
 from filemend._model.progress import Notice, Progress
-from filemend._model.selection import Selection
+from filemend._model.selection import EVERYTHING, Selection
 from filemend._model.wording import counted
 from filemend._store.opening import local
 from filemend._store.protocol import Store
@@ -52,6 +52,10 @@ class Walk(Task, frozen=True):
     def purpose(self) -> Any:
         """As JSON, what a run must share with an earlier one to go on from its `--limit`."""
         return None
+
+    def reads_brief_files(self) -> bool:
+        """Whether the rule can do with the files that `Files.find` calls brief."""
+        return False
 
     def candidates(self, store: SqlStore) -> Iterator[list[int]]:
         """Entries for the roster, in steps. They may include files that are not selected."""
@@ -96,7 +100,8 @@ class Walk(Task, frozen=True):
 
     def planner(self, run: Run) -> Planner:
         errand = None if run.options.limit is None else self._errand()
-        return partial(_plan, self._conditions(), self.rule(), errand)
+        brief = self.reads_brief_files() and self._conditions() == EVERYTHING
+        return partial(_plan, self._conditions(), self.rule(), errand, brief)
 
     def _conditions(self) -> Selection:
         """The selection without its keys, which have done their work once the roster is made."""
@@ -175,11 +180,18 @@ def _write_unmatched(run: Run, store: SqlStore, selection: Selection) -> int:
 
 
 def _plan(
-    selection: Selection, rule: Rule, errand: str | None, store: Store, visit: Visit, plan: Plan
+    selection: Selection,
+    rule: Rule,
+    errand: str | None,
+    brief: bool,
+    store: Store,
+    visit: Visit,
+    plan: Plan,
 ) -> None:
     for key in visit.unmatched_keys:
         plan.leave(key, NO_MATCH, "no active file has this ident or digest")
-    files = selection.among(local(store, "a walk over all files").files.at(visit.positions))
+    files = local(store, "a walk over all files").files.at(visit.positions, brief=brief)
+    files = selection.among(files)
     rule(store, files, plan, visit.notes)
     if errand:
         plan.attempts += ((file.ident, errand, "tried") for file in files)

@@ -140,6 +140,7 @@ def _contents(
     """The content that each edit refers to, and which of its URLs it drops."""
     contents = [old.content for old in olds]
     dropped = [old.dropped for old in olds]
+    owners = []
     for at in [at for at, bits in enumerate(changed) if bits & _ANY_CONTENT]:
         new = news[at]
         bits = None if changed[at] & _UNSHARED else _dropped(olds[at].content_urls, new.urls)
@@ -148,8 +149,10 @@ def _contents(
             contents[at] = None
         elif bits is None:
             contents[at] = NEW_CONTENT
-            fields = Content(new.content_scope, new.urls, new.release_ids, new.extra)
-            batch.contents.append((new.sha1, redundant(new.urls), _encode(fields).decode()))
+            owners.append(new)
+    fields = [Content(new.content_scope, new.urls, new.release_ids, new.extra) for new in owners]
+    texts = map(bytes.decode, map(_encode, fields))
+    batch.contents = [(new.sha1, redundant(new.urls), text) for new, text in zip(owners, texts)]
     return contents, dropped
 
 

@@ -15,7 +15,7 @@ from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, pairwise
 
-from msgspec import json, msgpack
+from msgspec import DecodeError, json, msgpack
 
 from filemend._model.digests import scatter
 from filemend._store.sql.database import Database, Row, next_id, statements
@@ -38,6 +38,14 @@ def keys_of(values: Iterable[str], file_ids: Iterable[int]) -> list[int]:
     return [hash << FILE_BITS | id for hash, id in zip(scatter(values), file_ids, strict=True)]
 
 
+def holds_keys_of(bucket: int, packed: bytes) -> bool:
+    """Whether a row of unsettled keys is readable, and where look-ups will seek it."""
+    try:
+        return all(key >> _BUCKET_SHIFT == bucket for key in _unpack(packed))
+    except DecodeError:
+        return False
+
+
 class Lookup:
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -49,14 +57,16 @@ class Lookup:
 
         A job that knows its own keys to be beside the point can spare reading them.
         """
+        if except_job and self.is_empty(kind, except_job):
+            return []
         stems = [hash << FILE_BITS for hash in sorted(scatter(values))]
         # Unsettled keys first: one that is settled between the two reads is then still seen.
         found = self._unsettled(kind, stems, except_job)
         ((ids,),) = self._db.rows(_SQL["files"].format(kind=kind), stems=stems, last=MAX_FILE_ID)
         return sorted(found.union(json.decode(f"[{ids or ''}]")))
 
-    def is_empty(self, kind: str) -> bool:
-        return not self._db.rows(_SQL["any_key"].format(kind=kind), kind=kind)
+    def is_empty(self, kind: str, except_job: int = -1) -> bool:
+        return not self._db.rows(_SQL["any_key"].format(kind=kind), kind=kind, job=except_job)
 
     def sharing_a_hash(self, kind: str, start: int, limit: int) -> tuple[list[int], int | None]:
         """Among the next `limit` keys, the files that share their hash with another.

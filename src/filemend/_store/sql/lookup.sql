@@ -14,7 +14,8 @@ SELECT key FROM lookup_{kind} WHERE key >= :start ORDER BY key LIMIT :limit;
 
 -- name: any_key
 SELECT 1
-WHERE EXISTS (SELECT 1 FROM lookup_{kind}) OR EXISTS (SELECT 1 FROM unsettled WHERE kind = :kind);
+WHERE EXISTS (SELECT 1 FROM lookup_{kind})
+   OR EXISTS (SELECT 1 FROM unsettled WHERE kind = :kind AND job <> :job);
 
 -- name: insert
 -- The WHERE keeps SQLite from reading ON CONFLICT as part of a join.

@@ -5,7 +5,7 @@ import shutil
 import time
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
@@ -19,11 +19,13 @@ from filemend._store.protocol import Costs
 from filemend._store.sql import schema
 from filemend._store.sql.database import Footprint, Row
 from filemend._system.locks import FileLock
+from filemend._system.output import partial_path, publish
 
 APPLICATION_ID = int.from_bytes(b"fmnd")
 
 _ROWS_PER_INSERT = 50
-_LOG_PAGES = 16_000
+_PAGE_BYTES = 8192
+_LOG_PAGES = 8000
 _SECONDS_BETWEEN_TRIES = 0.002
 _SECONDS_TO_WAIT_FOR_READERS = 0.5
 
@@ -80,35 +82,34 @@ class Sqlite:
     @classmethod
     def _create(cls, path: Path) -> None:
         """Builds the catalog under another name, so that nobody sees half of one."""
-        partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+        target = path.resolve()
+        partial = partial_path(target)
+        lock = FileLock(partial.with_suffix(".lock"))
         try:
-            db = cls.blank(partial)
-            with db.writing():
-                schema.create_catalog(db)
-            db.finish_building()
-            lock = FileLock(path.with_name(f".{path.name}.lock"))
             while not lock.acquire():
                 time.sleep(_SECONDS_BETWEEN_TRIES)
-            if _is_vacant(path):
-                partial.replace(path.resolve())
-            lock.release()
+            try:
+                if _is_vacant(path):
+                    with cls.building(partial, str(path)) as db, db.writing():
+                        schema.create_catalog(db)
+                    publish(partial, target)
+            finally:
+                partial.unlink(missing_ok=True)
+                lock.release()
         except OSError as error:
             raise CatalogError(f"Cannot create {path}: {error.strerror}.") from error
-        finally:
-            with suppress(OSError):
-                partial.unlink()
 
     @classmethod
-    def blank(cls, path: Path) -> "Sqlite":
-        """A new file without tables or a journal. End with `finish_building`."""
+    @contextmanager
+    def building(cls, path: Path, name: str) -> Iterator["Sqlite"]:
+        """A new file without tables, which keeps no journal on disk until the block has ended."""
         path.write_bytes(b"")
-        db = cls(path)
-        db.rows(f"PRAGMA journal_mode = MEMORY; PRAGMA application_id = {APPLICATION_ID}")
-        return db
-
-    def finish_building(self) -> None:
-        self.rows("PRAGMA journal_mode = WAL")
-        self.close()
+        with closing(cls(path)) as db:
+            db.name = name
+            db.rows(f"PRAGMA page_size = {_PAGE_BYTES}")
+            db.rows(f"PRAGMA journal_mode = MEMORY; PRAGMA application_id = {APPLICATION_ID}")
+            yield db
+            db.rows("PRAGMA journal_mode = WAL")
 
     def configure(self) -> None:
         self.rows(
