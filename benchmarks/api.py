@@ -226,7 +226,7 @@ def _server_with_an_empty_route(catalog):
 def _serve_both(catalog, listener):
     """The empty route is the API's first, and its reply is ready made: as quick as one can be."""
     app = create_app(catalog)
-    (api,) = (route.app for route in app.routes if getattr(route, "path", None) == "/v0")
+    api = next(route.app for route in app.routes if route.path == "/v0")
     api.routes.insert(0, Route("/empty", Response(b"{}", media_type="application/json")))
     serve(app, listener)
 

@@ -148,7 +148,8 @@ class Reading:
         lent = self._store.references.revisions_before([pair for pair in lenders if pair[0]])
         shown = []
         for change, lender in zip(changes, lenders, strict=True):
-            revision, previous = change.after.revision, change.before and change.before.revision
+            revision = change.after.revision
+            previous = change.before.revision if change.before else None
             if change.after.redirect:
                 revision = lent.get(lender)
             elif lender[0]:

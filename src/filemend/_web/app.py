@@ -4,11 +4,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from starlette.applications import Starlette
-from starlette.routing import BaseRoute, Mount
+from starlette.responses import RedirectResponse
+from starlette.routing import BaseRoute, Mount, Route
 
 from filemend._catalog.pages.background import Background
 from filemend._catalog.pool import Pool
-from filemend._web.api.app import create_api
+from filemend._web.api.app import mounted_api
 from filemend._web.site.app import create_site
 
 
@@ -26,8 +27,8 @@ def create_app(location: str) -> Starlette:
             pool.close()
 
     routes: list[BaseRoute] = [
-        # The API answers for all under its prefix, errors included.
-        Mount("/v0", create_api(pool)),
+        mounted_api(pool),
+        Route("/v0", RedirectResponse("/v0/openapi.json")),
         Mount("", create_site(pool, background)),
     ]
     return Starlette(routes=routes, lifespan=lifespan)

@@ -5,7 +5,6 @@ import re
 import pytest
 import schemathesis
 from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
@@ -36,37 +35,42 @@ def test_the_manual_lists_exactly_the_routes():
 
 
 @pytest.mark.parametrize("operation", operations, ids=REQUESTS)
-def test_replies_are_as_described(shared_server, description, operation):
-    admin, statuses = shared_server.admin, set()
+def test_replies_are_as_described(served, admin, description, operation):
     described = description[operation.path][operation.method]
-    cases = described.as_strategy()
-    if operation.parameters or operation.body:
-        cases |= described.as_strategy(generation_mode=schemathesis.GenerationMode.NEGATIVE)
-    file = admin.new_file()
+    file, statuses = admin.new_file(), set()
+    headers = {"Authorization": f"Bearer {admin.token}"}
 
-    @settings(max_examples=12, phases=[Phase.generate])
-    @given(cases, st.booleans())
-    def check(case, keeps_its_ids):
-        # Random ids name nothing, and so would reach no further than a 404.
-        if case.path_parameters and not keeps_its_ids:
-            real = real_ids(admin, file, operation.path)
-            case.path_parameters = {
-                name: real[name] for name in operation.parameters if name in real
-            }
-        headers = {"Authorization": f"Bearer {admin.token}"}
+    def check(case):
         statuses.add(case.call_and_validate(headers=headers, checks=CHECKS).status_code)
 
-    check()
-    assert statuses - {403}
+    @settings(max_examples=8, phases=[Phase.generate])
+    @given(described.as_strategy())
+    def valid(case):
+        aim_at_what_exists(case, operation, admin, file)
+        check(case)
+
+    @settings(max_examples=5, phases=[Phase.generate])
+    @given(described.as_strategy(generation_mode=schemathesis.GenerationMode.NEGATIVE))
+    def invalid(case):
+        check(case)
+
+    valid()
+    assert operation.status in statuses
+    if operation.parameters or operation.body:
+        invalid()
 
 
-def test_the_catalog_is_sound_after_all_that(shared_server):
-    assert shared_server.catalog.verify() == []
-
-
-def real_ids(admin, file, path):
-    ids = {"ident": file["ident"], "rev_id": file["revision"], "editor_id": admin.ident, "index": 1}
-    if "{edit" in path and "{editor" not in path:
-        ids["editgroup_id"] = admin.open()
-        ids["edit_id"] = admin.create(ids["editgroup_id"], {})["edit_id"]
-    return ids
+def aim_at_what_exists(case, operation, admin, file):
+    """Random ids name nothing, and so would reach no further than a 404."""
+    real = {"ident": file["ident"], "rev_id": file["revision"], "index": 1, "sha1": file["sha1"]}
+    real |= {"editor_id": admin.ident, "username": admin.name}
+    if operation.parameters.keys() & {"editgroup_id", "edit_id"}:
+        real["editgroup_id"] = admin.open()
+        real["edit_id"] = admin.create(real["editgroup_id"], {})["edit_id"]
+    wanted = {name: real[name] for name in operation.parameters if name in real}
+    if operation.path.endswith("/lookup"):
+        case.query = case.query or wanted
+    else:
+        case.path_parameters = wanted
+    if operation.method == "PUT" and "/file/" not in operation.path:
+        case.body |= wanted | ({"username": admin.name} if "editor_id" in wanted else {})

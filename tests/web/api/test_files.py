@@ -154,6 +154,7 @@ def test_bad_reads_are_refused_by_fatcats_names(stranger):
         f"/editgroup/{NO_SUCH_IDENT}": "404 NotFound",
         "/file/short": "400 InvalidFatcatId",
         f"/file/{'b' * 26}": "400 InvalidFatcatId",
+        "/file/a%0Ab": "400 InvalidFatcatId",
         "/file/%00%ff": "400 InvalidFatcatId",
         "/file/rev/1234": "400 MalformedUuid",
         "/file/lookup": "400 MissingOrMultipleExternalId",

@@ -1,9 +1,13 @@
 import json
 import socket
+from contextlib import closing
 from http.client import HTTPResponse
 
+from filemend._catalog.revising import creation
+from filemend._model.file import File
 from filemend._model.limits import MAX_EDITS, MAX_NESTING, MAX_PAGE, MAX_REQUEST_BYTES, MAX_URLS
-from tests.support.api import NO_SUCH_IDENT
+from filemend._store.opening import open_store
+from tests.support.api import NO_SUCH_IDENT, serving
 
 
 def raw_refusal(served, request):
@@ -61,6 +65,17 @@ def test_batches_and_lists_have_ceilings(admin):
         assert refusal == "400 BadRequest"
 
 
+def test_a_full_editgroup_takes_another_edit_only_when_one_is_removed(tmp_path):
+    with serving(str(tmp_path / "catalog.db")) as served:
+        admin, ident = served.admin, served.admin.open()
+        with closing(open_store(served.location)) as store, store.edits.exclusive():
+            store.edits.add(ident, [creation(File(""), None) for _ in range(MAX_EDITS - 1)])
+        path, last = f"/editgroup/{ident}/file", admin.create(ident, {})
+        assert admin.refusal("POST", path, {}, f"{MAX_EDITS:,}") == "400 BadRequest"
+        admin.call("DELETE", f"{path}/edit/{last['edit_id']}")
+        admin.create(ident, {})
+
+
 def test_short_lists_are_cut_to_a_hundred_as_in_fatcat(served):
     own = served.new_client()
     for _ in range(101):
@@ -105,4 +120,5 @@ def test_other_routes_say_what_they_are(admin):
         assert admin.refusal("GET", path) == "404 NoSuchRoute"
     assert admin.refusal("PATCH", f"/editgroup/{NO_SUCH_IDENT}") == "405 MethodNotAllowed"
     assert admin.send("POST", "/changelog").headers["Allow"] == "GET, HEAD"
+    assert admin.send("GET", "").headers["Location"] == "/v0/openapi.json"
     assert admin.send("HEAD", "/health").status == 200

@@ -4,7 +4,7 @@ import re
 from functools import cache
 from typing import Any
 
-from starlette.routing import Route, Router
+from starlette.routing import Mount, Route, Router
 from starlette.types import Receive, Scope, Send
 
 from filemend._catalog.pool import Pool
@@ -39,13 +39,17 @@ def get_description(reading: Reading) -> dict[str, Any]:
     return _description()
 
 
-def create_api(pool: Pool) -> Router:
+def mounted_api(pool: Pool) -> Mount:
+    """Answers for all under its prefix, errors included."""
     threads = Threads(pool)
     by_path: dict[str, list[Operation]] = {}
     for operation in operations:
         by_path.setdefault(operation.path, []).append(operation)
     routes = [Route(path, Endpoint(some, threads)) for path, some in by_path.items()]
-    return Router(routes, redirect_slashes=False, default=_no_route)
+    mount = Mount("/v0", Router(routes, redirect_slashes=False, default=_no_route))
+    # Or an ident that was pasted with a line break in it would get a reply that is not JSON.
+    mount.path_regex = re.compile(mount.path_regex.pattern, re.DOTALL)
+    return mount
 
 
 @cache
