@@ -60,3 +60,17 @@ def test_undoing_a_load_deletes_only_an_untouched_file():
     assert undone(trail(), 1).file == absent("f")
     assert undone(trail({"size": 7}), 1).file is None
     assert undone(trail({"size": 7}, {"size": None, "undoes": 2}), 1).file == absent("f")
+
+
+def test_an_undo_of_an_earlier_edit_stands_like_any_later_edit():
+    steps = {"size": 7}, {"size": None, "undoes": 2}, {"size": 8}, {"size": None, "undoes": 4}
+    undoing = undone(trail(*steps, {"size": 7, "undoes": 3}), 5)
+    assert (undoing.file, undoing.kept) == (None, "size has been edited since, by curator in job 6")
+
+
+def test_a_load_is_not_undone_while_part_of_a_later_edit_stands():
+    edits = {"size": 7, "mimetype": "text/html"}, {"mimetype": "text/plain"}
+    undos = {"size": None, "undoes": 2}, {"mimetype": "text/html", "undoes": 3}
+    undoing = undone(trail(*edits, *undos), 1)
+    assert undoing.file is None
+    assert undoing.kept == "the file has been edited since, by curator in job 2"

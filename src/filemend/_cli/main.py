@@ -1,5 +1,6 @@
 """The `filemend` command: it finds a subcommand, runs it, and turns errors into exit statuses."""
 
+import io
 import os
 import signal
 import sys
@@ -69,6 +70,8 @@ def filemend(ctx: click.Context, catalog: str | None) -> None:
 def run(command: click.Command, name: str) -> NoReturn:
     """Runs a command, whose return value, if any, is the exit status."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _replace_closed_streams()
+    _buffer_output()
     try:
         status = command.main(prog_name=name, standalone_mode=False)
         sys.stdout.flush()
@@ -85,6 +88,23 @@ def run(command: click.Command, name: str) -> NoReturn:
         click.echo(f"Error: {error}", err=True)
         status = statuses.WRONG_USAGE if isinstance(error, UsageError) else statuses.FAILED
     sys.exit(status or statuses.DONE)
+
+
+def _replace_closed_streams() -> None:
+    """Python makes None of a closed stream. Instead, data fails as in other tools; messages go."""
+    streams = ("stdin", os.O_WRONLY, "r"), ("stdout", os.O_RDONLY, "w"), ("stderr", os.O_RDWR, "w")
+    for name, access, mode in streams:
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, access)
+            os.set_inheritable(descriptor, True)
+            setattr(sys, name, os.fdopen(descriptor, mode))
+
+
+def _buffer_output() -> None:
+    """With PYTHONUNBUFFERED, a write that a full disk cuts short would pass for a whole one."""
+    if isinstance(raw := getattr(sys.stdout, "buffer", None), io.FileIO):
+        encoding, errors = sys.stdout.encoding, sys.stdout.errors
+        sys.stdout = os.fdopen(raw.fileno(), "w", 1, encoding, errors, closefd=False)
 
 
 def _abandon_output() -> None:

@@ -203,7 +203,7 @@ class _Runner:
 
     def _stop(self, error: BaseException) -> None:
         """Leaves a job that can be resumed, or no trace of one that cannot and has done nothing."""
-        is_staging = self._checkpoint.phase == "stage" and self._checkpoint.staged is None
+        is_staging = self._has_staged_nothing()
         if is_staging:
             folders.remove_folder(self._store, self._run.folder)
         is_refused = isinstance(error, InputError | UsageError) and not self._run.is_resumed
@@ -221,6 +221,13 @@ class _Runner:
             self._store.jobs.save(replace(job, state="interrupted"))
         elif job.state == "running":
             self._store.jobs.save(replace(job, state="failed", error=printable(str(error))))
+
+    def _has_staged_nothing(self) -> bool:
+        """Asks the store: a checkpoint may have landed just before the interruption."""
+        with suppress(FilemendError):
+            checkpoint = self._store.jobs.checkpoint(self._id)
+            return checkpoint.phase == "stage" and checkpoint.staged is None
+        return False
 
     def _save(self, **changes: Any) -> None:
         self._charge_time()

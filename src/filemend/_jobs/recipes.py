@@ -44,3 +44,7 @@ def read_recipe(stored: bytes) -> tuple[Task, JobOptions, Path]:
     module, name = _TASKS[recipe.kind]
     task = convert(recipe.task, getattr(import_module(f"filemend._jobs.{module}"), name))
     return task, recipe.options, Path(recipe.folder)
+
+
+def folder_of(stored: bytes) -> Path:
+    return Path(json.decode(stored, type=_Recipe).folder)

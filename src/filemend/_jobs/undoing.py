@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
+from filemend._jobs.folders import remove_folder
+from filemend._jobs.recipes import folder_of
 from filemend._jobs.task import Extent, Plan, Planner, Run, Task, Window
 from filemend._model.errors import ConflictError, NotFoundError
 from filemend._model.history import Change, Edit, origin_of
@@ -44,6 +46,10 @@ class Undo(Task, frozen=True):
             raise ConflictError(f"Job {job.id} is {job.state}: it has changed nothing.{advice}")
 
     def stage(self, run: Run) -> Extent:
+        if isinstance(self.target, int) and not run.options.dry_run:
+            # It may have been resumed since `check`. Whoever claims it after this sees our job.
+            run.store.jobs.claim(self.target)
+            run.store.jobs.release(self.target)
         whole = sum(size for _, size in run.store.history.accepted_editgroups(self.target))
         limit = run.options.limit
         return Extent(whole if limit is None else min(limit, whole), whole)
@@ -79,9 +85,17 @@ def mark_as_undone(store: Store, target: int | str | None) -> None:
     undone_now = True
     while isinstance(target, int):
         job = store.jobs.get(target)
+        _abandon_rest(store, target, job.editgroups)
         store.jobs.save(replace(job, state="undone" if undone_now else "done"))
         is_final = isinstance(job.undoes, int) and store.jobs.get(job.undoes).undone_by == job.id
         target, undone_now = job.undoes if is_final else None, not undone_now
+
+
+def _abandon_rest(store: Store, job_id: int, editgroups: int) -> None:
+    """A job that is undone can no longer be resumed or accepted, so nothing may wait for that."""
+    if waiting := store.reviews.waiting(job_id, limit=editgroups):
+        store.reviews.reject(waiting)
+    remove_folder(store, folder_of(store.jobs.recipe(job_id)))
 
 
 def _plan(target: int | str, store: Store, payload: tuple[list[str], int], plan: Plan) -> None:

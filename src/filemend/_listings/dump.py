@@ -10,13 +10,22 @@ from msgspec.structs import astuple
 from filemend._listings.bulk import HEX, all_hex, convert_each, failing
 from filemend._listings.filemeta import Md5, Sha1, Sha256
 from filemend._listings.objects import may_be_too_deep
-from filemend._listings.values import Malformed, read_digest, read_size, read_text, shown
+from filemend._listings.values import (
+    Malformed,
+    check_type_length,
+    read_digest,
+    read_size,
+    read_text,
+    shown,
+)
 from filemend._model.file import File, State, Url
 from filemend._model.idents import parse_ident, parse_uuid
-from filemend._model.limits import MAX_SIZE, MAX_URLS
+from filemend._model.limits import MAX_SIZE, MAX_TYPE_LENGTH, MAX_URLS
 
 _Ident = Annotated[str, Meta(min_length=26, max_length=26)]
 _Text = Annotated[str, Meta(min_length=1)]
+# Within the limit however many bytes its characters take.
+_ShortType = Annotated[str, Meta(min_length=1, max_length=MAX_TYPE_LENGTH // 4)]
 _LEAST_SIZE = -MAX_SIZE - 1
 
 
@@ -31,7 +40,7 @@ class _CleanLine(Struct, gc=False, forbid_unknown_fields=True):
     md5: Md5 | None = None
     sha1: Sha1 | None = None
     sha256: Sha256 | None = None
-    mimetype: _Text | None = None
+    mimetype: _ShortType | None = None
     content_scope: _Text | None = None
     urls: Annotated[tuple[Url, ...], Meta(max_length=MAX_URLS)] = ()
     release_ids: tuple[_Ident, ...] = ()
@@ -119,7 +128,7 @@ def read_file(row: dict[str, Any]) -> File:
         md5=read_digest("md5", row.get("md5"), "md5"),
         sha1=read_digest("sha1", row.get("sha1"), "sha1"),
         sha256=read_digest("sha256", row.get("sha256"), "sha256"),
-        mimetype=_read_label("mimetype", row.get("mimetype")),
+        mimetype=_read_stored_type(row.get("mimetype")),
         content_scope=_read_label("content_scope", row.get("content_scope")),
         urls=read_urls(row.get("urls")),
         release_ids=tuple(
@@ -172,6 +181,12 @@ def _read_label(field: str, value: object) -> str | None:
     text = read_text(field, value)
     if text and "\0" in text:
         raise Malformed(f"{field} holds a NUL character: {shown(text)}")
+    return text
+
+
+def _read_stored_type(value: object) -> str | None:
+    text = _read_label("mimetype", value)
+    check_type_length("mimetype", text or "")
     return text
 
 

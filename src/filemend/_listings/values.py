@@ -91,13 +91,18 @@ def read_size(field: str, value: object, least: int = 0) -> int | None:
     return size
 
 
+def check_type_length(field: str, text: str) -> None:
+    # In bytes, since a database limits the bytes of what it indexes.
+    if len(text.encode(errors="replace")) > MAX_TYPE_LENGTH:
+        raise Malformed(f"{field} is longer than the limit of {MAX_TYPE_LENGTH:,} bytes")
+
+
 def read_type(field: str, value: object) -> str | None:
     """The type as it is spelled; the rules normalise it."""
     text = read_text(field, value)
     if text is None or text.isspace():
         return None
-    if len(text) > MAX_TYPE_LENGTH:
-        raise Malformed(f"{field} is longer than the limit of {MAX_TYPE_LENGTH:,} characters")
+    check_type_length(field, text)
     if _has_control(text):
         raise Malformed(f"{field} holds a control character: {shown(text)}")
     return text

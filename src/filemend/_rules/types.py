@@ -1,5 +1,6 @@
 """When two types are the same, and when an observed type replaces a stored one."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 UNKNOWN = "application/octet-stream"
@@ -88,6 +89,20 @@ def yields_to(observed: str, other: str) -> bool:
         or other_name.endswith(markers)
         or (_is_textual(observed) and _is_textual(other))
     )
+
+
+def is_vague(mimetype: str) -> bool:
+    """Whether it may yield to a type that does not yield to it."""
+    return _canonical(mimetype) in (UNKNOWN, *_MEMBERS)
+
+
+def one_of_each_kind(mimetypes: Sequence[str]) -> list[str]:
+    """Leaves out textual types that agree with just what an earlier one does. They are endless."""
+    kinds: dict[object, str] = {}
+    for one in mimetypes:
+        is_plain_text = _is_textual(_canonical(one))
+        kinds.setdefault(tuple(yields_to(c, one) for c in _MEMBERS) if is_plain_text else one, one)
+    return list(kinds.values())
 
 
 @lru_cache(maxsize=4096)

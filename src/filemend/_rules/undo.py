@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from filemend._model.file import File, absent, differences, field_bit, field_names
+from filemend._model.file import CONTENT_FIELDS, File, absent, differences, field_bit, field_names
 from filemend._model.history import Change
 
 _IDENTITY = field_bit("state") | field_bit("redirect")
@@ -42,9 +42,14 @@ def undone(trail: Sequence[Change], target: int | str) -> Undoing:
 
 def _undo_whole(trail: Sequence[Change], target: int | str) -> Undoing:
     """A creation, deletion or merge is reversed whole, or not at all."""
-    reversible, blocker = _reversible(trail, target)
+    reversible, blocker = _reversible(trail, target, _IDENTITY)
     if reversible:
-        return _back_to_before(reversible[-1])
+        # Field by field, since a later undo may have put back only part of a later edit.
+        since = trail[: trail.index(reversible[-1]) + 1]
+        blockers = (_reversible(since, target, field_bit(name))[1] for name in CONTENT_FIELDS)
+        blocker = next(filter(None, blockers), None)
+        if not blocker:
+            return _back_to_before(reversible[-1])
     if blocker:
         return Undoing(None, kept=f"the file has been edited since, {_by(blocker)}")
     return Undoing(None)
@@ -57,7 +62,7 @@ def _undo_fields(
     kept = []
     for name in names:
         touching = [change for change in trail if _changed(change) & field_bit(name)]
-        reversible, blocker = _reversible(touching, target)
+        reversible, blocker = _reversible(touching, target, field_bit(name))
         if reversible:
             values[name] = getattr(reversible[-1].before, name)
         elif blocker:
@@ -70,26 +75,32 @@ def _undo_fields(
     return Undoing(file, revision, "; ".join(kept) or None)
 
 
-def _reversible(changes: Sequence[Change], target: int | str) -> tuple[list[Change], Change | None]:
-    """The target's edits that no standing edit follows, and the one that blocks its others.
+def _reversible(
+    changes: Sequence[Change], target: int | str, fields: int
+) -> tuple[list[Change], Change | None]:
+    """The target's edits that no standing edit of the fields follows, and one that blocks others.
 
-    An undo and the edit that it reverses cancel out: neither stands.
+    An undo and a later edit that it reverses cancel out: neither stands. An undo of an edit that
+    came before the target's stands like any other edit.
     """
     own: list[Change] = []
-    blocker = None
-    reversed_targets: list[int | str] = []
+    standing: list[Change] = []
+    reversed_targets: set[int | str | None] = set()
     for change in changes:
         editgroup = change.editgroup
-        if any(map(editgroup.is_of, reversed_targets)):
+        is_own = editgroup.is_of(target)
+        if not (is_own or _changed(change) & fields):
             continue
-        if editgroup.is_of(target):
-            if blocker:
-                return own, blocker
-            own.append(change)
-        elif editgroup.undoes is not None:
-            reversed_targets.append(editgroup.undoes)
+        if names := reversed_targets & {editgroup.job, editgroup.ident}:
+            standing = [one for one in standing if one.editgroup.undoes not in names]
+        elif not is_own:
+            standing.append(change)
+            if editgroup.undoes is not None:
+                reversed_targets.add(editgroup.undoes)
+        elif standing:
+            return own, standing[0]
         else:
-            blocker = blocker or change
+            own.append(change)
     return own, None
 
 

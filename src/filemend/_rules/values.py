@@ -8,7 +8,15 @@ from msgspec.structs import replace
 
 from filemend._model.file import File, known_size
 from filemend._model.observation import Observation
-from filemend._rules.types import UNKNOWN, mended_type, plain_type, same_type, yields_to
+from filemend._rules.types import (
+    UNKNOWN,
+    is_vague,
+    mended_type,
+    one_of_each_kind,
+    plain_type,
+    same_type,
+    yields_to,
+)
 from filemend._rules.urls import tidy_urls
 
 _DIGESTS = ("sha1", "sha256", "md5")
@@ -77,7 +85,7 @@ def disagreement(observations: Sequence[Observation]) -> str | None:
         values = {getattr(seen, name) for seen in observations} - {None}
         if len(values) > 1:
             return _disagree(name, *sorted(values)[:2])
-    for one, other in combinations(_sniffed_types(observations), 2):
+    for one, other in combinations(one_of_each_kind(_sniffed_types(observations)), 2):
         if not (same_type(one, other) or yields_to(one, other) or yields_to(other, one)):
             return _disagree("type", one, other)
     return None
@@ -88,7 +96,7 @@ def strongest_first(observations: Sequence[Observation]) -> list[int]:
     sniffed = _sniffed_types(observations)
     weak = {
         one
-        for one in sniffed
+        for one in filter(is_vague, sniffed)
         if any(yields_to(one, other) and not yields_to(other, one) for other in sniffed)
     }
 

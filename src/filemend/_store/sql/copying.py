@@ -23,13 +23,8 @@ def copy_to_file(source: Database, path: Path, watch: Watcher) -> None:
             # A log left by an earlier file of this name would be played into the new one.
             if path.exists() or path.with_name(path.name + "-wal").exists():
                 raise _taken(str(path))
-            target = Sqlite.blank(partial)
-            target.name = str(path)
-            try:
+            with Sqlite.building(partial, str(path)) as target:
                 copy_into(source, target, watch)
-                target.finish_building()
-            finally:
-                target.close()
             publish(partial, path)
         finally:
             partial.unlink(missing_ok=True)

@@ -1,17 +1,21 @@
 """Checks a catalog's invariants, as of one moment, and says where each is broken."""
 
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 
 from msgspec import DecodeError, json
 
+from filemend._model.digests import parse_digest
 from filemend._model.errors import CatalogError
 from filemend._model.file import File, absent, differences, gaps
 from filemend._model.idents import parse_ident
 from filemend._model.job import Checkpoint, Job
 from filemend._model.progress import Progress, Watcher
-from filemend._store.sql.database import last_id, statements
-from filemend._store.sql.revisions import StoredFile
+from filemend._store.sql import schema
+from filemend._store.sql.batch import redundant
+from filemend._store.sql.database import Row, last_id, statements
+from filemend._store.sql.lookup import holds_keys_of
+from filemend._store.sql.revisions import Content, StoredFile
 from filemend._store.sql.store import SqlStore
 
 _SQL = statements(__file__)
@@ -21,7 +25,7 @@ _AT_A_TIME = 20_000
 
 def faults(store: SqlStore, watch: Watcher) -> Generator[str]:
     """Each check relies on those before it, so the first to find anything is the last to run."""
-    checks = _storage, _references, _jobs, _files_and_edits
+    checks = _storage, _references, _json, _contents, _unsettled_keys, _jobs, _files_and_edits
     with store.db.reading():
         for check in checks:
             found = False
@@ -43,21 +47,55 @@ def _storage(store: SqlStore, watch: Watcher) -> Iterator[str]:
 
 def _references(store: SqlStore, watch: Watcher) -> Iterator[str]:
     """Each statement named `fault: …` selects what is wrong, and its name is the message."""
-    checks = {name: sql for name, sql in _SQL.items() if name.startswith("fault: ")}
+    checks = _statements("fault: ")
     for done, (name, sql) in enumerate(checks.items()):
         watch(Progress("checking references", done, len(checks)))
         for row in store.db.rows(f"{sql} LIMIT 100"):
-            yield name.removeprefix("fault: ").format(*row)
+            yield name.format(*row)
+
+
+def _json(store: SqlStore, watch: Watcher) -> Iterator[str]:
+    for name, sql in _statements("json: ").items():
+        for number, text in _rows(store, sql):
+            try:
+                json.decode(text)
+            except DecodeError:
+                yield f"{name.format(number)} is unreadable"
+
+
+def _contents(store: SqlStore, watch: Watcher) -> Iterator[str]:
+    decode = json.Decoder(Content).decode
+    for done, (number, sha1, bits, text) in enumerate(_rows(store, _SQL["contents"])):
+        if not done % _AT_A_TIME:
+            watch(Progress("checking contents", done))
+        if sha1 is not None and parse_digest(sha1, "sha1") != sha1:
+            yield f"content row {number} has the malformed SHA-1 {sha1!r}"
+        try:
+            urls = decode(text).urls
+        except DecodeError:
+            yield f"content row {number} is unreadable"
+            continue
+        if bits is not None and bits != redundant(urls):
+            yield f"content row {number} is wrong about which of its URLs are redundant"
+
+
+def _unsettled_keys(store: SqlStore, watch: Watcher) -> Iterator[str]:
+    tables = schema.columns()
+    for number, kind, bucket, packed in _rows(store, _SQL["unsettled"], size=100):
+        if f"lookup_{kind}" not in tables or not holds_keys_of(bucket, packed):
+            yield f"unsettled row {number} does not hold look-up keys of its kind and bucket"
 
 
 def _jobs(store: SqlStore, watch: Watcher) -> Iterator[str]:
-    for job_id, report, checkpoint, editgroups, edits in store.db.rows(_SQL["jobs"]):
+    for job_id, report, checkpoint, *columns, editgroups, edits in store.db.rows(_SQL["jobs"]):
         try:
             job = json.decode(report, type=Job)
-            json.decode(checkpoint, type=Checkpoint)
+            step = json.decode(checkpoint, type=Checkpoint).step
         except DecodeError:
             yield f"job {job_id} is unreadable"
             continue
+        if columns != [job.kind, job.state, job.undoes and str(job.undoes), step]:
+            yield f"job {job_id} is at odds with itself on its kind, state, target or step"
         if (job.editgroups, job.edits) != (editgroups, edits):
             yield (
                 f"job {job_id} counts {job.edits} edits in {job.editgroups} editgroups, "
@@ -76,19 +114,17 @@ def _files_and_edits(store: SqlStore, watch: Watcher) -> Iterator[str]:
         watch(Progress("checking files", start, last_file))
         end = start + _AT_A_TIME
         rows = db.rows(_SQL["histories"], start=start, end=end)
-        edits = {file.edit: file for file in store.revisions.made_by(sorted(r[0] for r in rows))}
-        for edit, prev, changed, stored_gaps, _ in rows:
-            in_history[edit] = 1
-            file = edits[edit]
-            expected_gaps = gaps(file) if file.state == "active" else None
-            if (changed, stored_gaps) != (
-                differences(edits.get(prev) or absent(""), file),
-                expected_gaps,
-            ):
-                yield f"edit row {edit} of file {file.ident} does not hold what it says it changed"
+        edits = _made_by(store, rows)
+        yield from _edits(store, rows, edits)
+        for row in rows:
+            in_history[row[0]] = 1
         heads = [edits[edit] for edit, *_, is_head in rows if is_head]
         tally.update((gaps(file), file.mimetype) for file in heads if file.state == "active")
-        yield from _look_ups(store, heads)
+        yield from _look_ups(store, heads, _keys_of)
+    for rows in db.stream(_SQL["proposals"], _AT_A_TIME):
+        edits = _made_by(store, rows)
+        yield from _edits(store, rows, edits)
+        yield from _look_ups(store, [edits[row[0]] for row in rows], _keys_of)
     for rows in db.stream(_SQL["accepted_edits"], _AT_A_TIME):
         for edit, ident in rows:
             if not in_history[edit]:
@@ -102,20 +138,42 @@ def _files_and_edits(store: SqlStore, watch: Watcher) -> Iterator[str]:
             )
 
 
-def _look_ups(store: SqlStore, files: list[StoredFile]) -> Iterator[str]:
-    wanted: dict[str, list[tuple[str, StoredFile]]] = {}
+def _made_by(store: SqlStore, rows: list[Row]) -> dict[int, StoredFile]:
+    """The file after each edit, and after the one that it follows."""
+    edits = sorted({edit for row in rows for edit in row[:2] if edit})
+    return {file.edit: file for file in store.revisions.made_by(edits)}
+
+
+def _edits(store: SqlStore, rows: list[Row], files: dict[int, StoredFile]) -> Iterator[str]:
+    """Of rows that start with an edit, the one that it follows, its changed fields and its gaps."""
+    for edit, prev, changed, stored_gaps, *_ in rows:
+        file = files[edit]
+        expected_gaps = gaps(file) if file.state == "active" else None
+        before = files[prev] if prev else absent("")
+        if changed != differences(before, file) or stored_gaps != expected_gaps:
+            yield f"edit row {edit} of file {file.ident} does not hold what it says it changed"
+    firsts = (files[row[0]] for row in rows if not row[1])
+    derived = store.ids.revisions.uuid
+    yield from _look_ups(store, [f for f in firsts if f.revision != derived(f.edit)], _revision_key)
+
+
+def _look_ups(
+    store: SqlStore, files: list[StoredFile], keys_of: Callable[[File], Iterator[tuple[str, str]]]
+) -> Iterator[str]:
+    # Values of two lengths are looked up apart, or a file found by one would hide the other's loss.
+    wanted: dict[tuple[str, int], list[tuple[str, StoredFile]]] = {}
     for file in files:
-        if parse_ident(file.ident) != file.ident:
-            yield f"file row {file.file_id} has the malformed ident {file.ident!r}"
-        for kind, value in _keys_of(file):
-            wanted.setdefault(kind, []).append((value, file))
-    for kind, pairs in wanted.items():
+        for kind, value in keys_of(file):
+            if kind == "ident" and parse_ident(value) != value:
+                yield f"file row {file.file_id} has the malformed ident {value!r}"
+            wanted.setdefault((kind, len(value)), []).append((value, file))
+    for (kind, _), pairs in wanted.items():
         ids = store.lookup.candidates(kind, [value for value, _ in pairs])
         found = set(ids)
         for value, file in pairs:
             if file.file_id not in found:
                 yield f"file {file.ident} cannot be looked up by {value}"
-        if kind == "ident" and len(ids) > len(pairs):
+        if kind == "ident" and len(ids) > len({value for value, _ in pairs}):
             idents = Counter(ident for (ident,) in store.db.rows(_SQL["idents"], ids=ids))
             yield from (f"two files have the ident {one}" for one, _ in pairs if idents[one] > 1)
 
@@ -127,3 +185,17 @@ def _keys_of(file: File) -> Iterator[tuple[str, str]]:
             yield kind, digest
             if not file.sha1:
                 yield "bare", digest
+
+
+def _revision_key(file: File) -> Iterator[tuple[str, str]]:
+    if file.revision:
+        yield "revision", file.revision
+
+
+def _statements(prefix: str) -> dict[str, str]:
+    return {name.removeprefix(prefix): sql for name, sql in _SQL.items() if name.startswith(prefix)}
+
+
+def _rows(store: SqlStore, sql: str, size: int = _AT_A_TIME) -> Iterator[Row]:
+    for rows in store.db.stream(sql, size):
+        yield from rows

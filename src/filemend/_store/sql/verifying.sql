@@ -1,3 +1,6 @@
+-- name: fault: the catalog has {} salts, where one belongs
+SELECT count(*) FROM catalog HAVING count(*) <> 1;
+
 -- name: fault: file {} has neither a head nor a draft
 SELECT ident FROM file WHERE head IS NULL AND draft IS NULL;
 
@@ -37,6 +40,9 @@ WHERE content.id IS DISTINCT FROM edit.content OR mimetype.id IS DISTINCT FROM e
 -- name: fault: edit row {} has a digest or a revision of the wrong length
 SELECT id FROM edit WHERE length(md5) <> 16 OR length(sha256) <> 32 OR length(revision) <> 36;
 
+-- name: fault: edit row {} both redirects its file and gives it content
+SELECT id FROM edit WHERE redirect IS NOT NULL AND content IS NOT NULL;
+
 -- name: fault: edit rows {} to {} are not all there, or not all in editgroup row {}
 SELECT first_edit, last_edit, editgroup
 FROM span
@@ -51,6 +57,11 @@ SELECT id
 FROM edit
 WHERE id IN (SELECT 1 UNION ALL SELECT last_edit + 1 FROM span)
   AND NOT EXISTS (SELECT 1 FROM span WHERE first_edit = edit.id);
+
+-- name: fault: edit row {} changes a field that its span does not name
+SELECT edit.id
+FROM span CROSS JOIN edit
+WHERE edit.id BETWEEN first_edit AND last_edit AND edit.changed & span.changed <> edit.changed;
 
 -- name: fault: editgroup row {} names an editor or a job that is not there
 SELECT editgroup.id
@@ -92,8 +103,32 @@ WHERE edit.redirect IS NOT NULL AND (onward.id IS NULL OR onward.redirect IS NOT
 -- name: fault: job {} has lost its recipe
 SELECT id FROM job WHERE NOT EXISTS (SELECT 1 FROM recipe WHERE recipe.job = job.id);
 
+-- name: fault: an attempt names file row {} or job {}, which is not there
+SELECT file, job
+FROM attempt
+WHERE NOT EXISTS (SELECT 1 FROM file WHERE file.id = attempt.file)
+   OR NOT EXISTS (SELECT 1 FROM job WHERE job.id = attempt.job);
+
+-- name: json: the evidence in origin row {}
+SELECT id, evidence FROM origin;
+
+-- name: json: the extra of editgroup row {}
+SELECT id, extra FROM editgroup WHERE extra IS NOT NULL;
+
+-- name: json: the extra of annotation row {}
+SELECT id, extra FROM annotation WHERE extra IS NOT NULL;
+
+-- name: json: the recipe of job {}
+SELECT job, recipe FROM recipe;
+
+-- name: contents
+SELECT id, sha1, redundant, fields FROM content;
+
+-- name: unsettled
+SELECT id, kind, bucket, keys FROM unsettled;
+
 -- name: jobs
-SELECT id, report, checkpoint,
+SELECT id, report, checkpoint, kind, state, undoes, step,
        (SELECT count(*) FROM editgroup WHERE editgroup.job = job.id),
        (
            SELECT coalesce(sum(last_edit - first_edit + 1), 0)
@@ -113,6 +148,13 @@ WITH RECURSIVE chain (id, prev, changed, gaps, is_head) AS (
     WHERE edit.id = chain.prev
 )
 SELECT * FROM chain;
+
+-- name: proposals
+-- Edits that are in no history, with the first columns of `histories`.
+SELECT edit.id, edit.prev, edit.changed, edit.gaps
+FROM editgroup CROSS JOIN span CROSS JOIN edit
+WHERE editgroup.accepted IS NULL AND span.editgroup = editgroup.id
+  AND edit.id BETWEEN span.first_edit AND span.last_edit;
 
 -- name: accepted_edits
 SELECT edit.id, file.ident
