@@ -1,0 +1,183 @@
+"""With one invariant broken at a time, `verify` fails and says where."""
+
+from contextlib import closing, suppress
+
+import pytest
+
+from filemend import Catalog, CatalogError, JobOptions
+from filemend._store.opening import open_store
+from filemend._store.sql import lookup
+from tests.support.samples import dumped, ident, row, write_jsonl
+from tests.torture.victim import Victim
+
+_TWINS = [{"url": f"{scheme}://a.example/", "rel": "web"} for scheme in ("http", "https")]
+
+
+@pytest.fixture(scope="module")
+def sound(tmp_path_factory):
+    """Files 1 to 7 are loaded by the edits of those numbers, in the order below.
+
+    Edit 8 completes file 1. Edits 9 and 10 merge files 2 and 3. Edit 11, of file 4, waits for
+    review, and so does edit 12, which proposes file 8.
+    """
+    folder = tmp_path_factory.mktemp("sound")
+    bare = {"sha1": None, "md5": row(5)["md5hex"], "sha256": row(5)["sha256hex"]}
+    files = [
+        dumped(1),
+        dumped(2, size=5),
+        dumped(3, sha1=dumped(2)["sha1"]),
+        dumped(4),
+        dumped(5, **bare),
+        dumped(6, urls=_TWINS),
+        dumped(7),
+    ]
+    path, for_review = folder / "input", JobOptions(submit=True)
+    with Catalog(folder / "catalog.db", create=True) as catalog:
+        for file in files:
+            catalog.load(write_jsonl(path, [file]))
+        catalog.import_(write_jsonl(path, [row(1), row(99)]))
+        catalog.clean_duplicates()
+        catalog.import_(write_jsonl(path, [row(4)]), options=for_review)
+        catalog.load(write_jsonl(path, [dumped(8)]), options=for_review)
+        catalog.issue_token(catalog.editors()[0].name)
+        assert catalog.verify() == []
+    return folder / "catalog.db"
+
+
+def _without_key(kind, value, file):
+    return f"DELETE FROM lookup_{kind} WHERE key = {lookup.keys_of([value], [file])[0]}"
+
+
+_UNSETTLED = "INSERT INTO unsettled VALUES (1, '{}', 0, 0, (SELECT {} FROM catalog))"
+
+# The statements that do the damage, and what the report must name.
+_DAMAGE = {
+    "a second salt": ("INSERT INTO catalog SELECT * FROM catalog", "salt"),
+    "a file without a head": ("UPDATE file SET head = NULL WHERE id = 7", ident(7)),
+    "another file's head": ("UPDATE file SET head = 6 WHERE id = 7", ident(7)),
+    "a head that is not accepted": ("UPDATE file SET head = 11 WHERE id = 4", ident(4)),
+    "a head that has fallen behind": ("UPDATE file SET head = 1 WHERE id = 1", ident(1)),
+    "another file's draft": ("UPDATE file SET draft = 7 WHERE id = 8", ident(8)),
+    "a lost file": ("DELETE FROM file WHERE id = 7", "file row 7"),
+    "a malformed ident": ("UPDATE file SET ident = 'x' WHERE id = 7", "file row 7"),
+    "one ident twice": (
+        f"UPDATE file SET ident = '{ident(6)}' WHERE id = 7;"
+        f"INSERT INTO lookup_ident VALUES ({lookup.keys_of([ident(6)], [7])[0]})",
+        ident(6),
+    ),
+    "a lost edit": ("DELETE FROM edit WHERE id = 1", "edit row 1"),
+    "a cut history": ("UPDATE edit SET prev = NULL WHERE id = 8", ident(1)),
+    "a history in a circle": ("UPDATE edit SET prev = 8 WHERE id = 1", "edit row 1"),
+    "another file's history": ("UPDATE edit SET prev = 7 WHERE id = 8", "edit row 8"),
+    "wrong changed fields": ("UPDATE edit SET changed = 1 WHERE id = 8", "edit row 8"),
+    "wrong gaps": ("UPDATE edit SET gaps = 0 WHERE id = 7", "edit row 7"),
+    "wrong gaps in a proposal": ("UPDATE edit SET gaps = 3 WHERE id = 11", "edit row 11"),
+    "a short digest": ("UPDATE edit SET sha256 = md5 WHERE id = 8", "edit row 8"),
+    "another md5": ("UPDATE edit SET md5 = substr(sha256, 1, 16) WHERE id = 8", ident(1)),
+    "a malformed revision": ("UPDATE edit SET revision = 'x' WHERE id = 7", "edit row 7"),
+    "lost content": ("DELETE FROM content WHERE id = 7", "edit row 7"),
+    "unreadable content": ("UPDATE content SET fields = '{' WHERE id = 7", "content row 7"),
+    "an unreadable proposal": ("UPDATE content SET fields = '[]' WHERE id = 12", "content row 12"),
+    "a malformed sha1": ("UPDATE content SET sha1 = 'X' WHERE id = 3", "content row 3"),
+    "untidy URLs marked tidy": ("UPDATE content SET redundant = 0 WHERE id = 6", "content row 6"),
+    "a sole URL marked redundant": ("UPDATE content SET redundant = 1 WHERE id = 7", "row 7"),
+    "a lost type": ("DELETE FROM mimetype", "edit row 1"),
+    "lost evidence": ("DELETE FROM origin WHERE id = 1", "edit row 1"),
+    "unreadable evidence": ("UPDATE origin SET evidence = '{' WHERE id = 1", "origin row 1"),
+    "a redirect to itself": ("UPDATE edit SET redirect = 3 WHERE id = 10", ident(3)),
+    "a redirect to nothing": ("UPDATE edit SET redirect = 99 WHERE id = 10", "edit row 10"),
+    "a redirect with content": ("UPDATE edit SET redirect = 6 WHERE id = 7", "edit row 7"),
+    "a lost span": ("DELETE FROM span WHERE first_edit = 7", "edit row 7"),
+    "a span too long": ("UPDATE span SET last_edit = 8 WHERE first_edit = 7", "edit rows 7 to 8"),
+    "a span that hides a field": ("UPDATE span SET changed = 1 WHERE first_edit = 8", "edit row 8"),
+    "a lost editgroup": ("DELETE FROM editgroup WHERE id = 7", "editgroup row 7"),
+    "a lost editor": ("UPDATE editgroup SET editor = 9 WHERE id = 7", "editgroup row 7"),
+    "an unreadable editgroup": ("UPDATE editgroup SET extra = '{' WHERE id = 7", "editgroup row 7"),
+    "accepted and rejected": ("UPDATE editgroup SET rejected = accepted WHERE id = 7", "row 7"),
+    "accepted but not logged": (
+        "UPDATE editgroup SET changelog_index = NULL WHERE id = 9",
+        "row 9",
+    ),
+    "a gap in the changelog": (
+        "UPDATE editgroup SET changelog_index = 11 WHERE id = 9",
+        "entry 11",
+    ),
+    "a changelog out of order": (
+        "UPDATE editgroup SET changelog_index = 99 WHERE id = 1;"
+        "UPDATE editgroup SET changelog_index = 1 WHERE id = 8;"
+        "UPDATE editgroup SET changelog_index = 8 WHERE id = 1",
+        "edit row 8",
+    ),
+    "a wrong tally": ("UPDATE tally SET files = files + 1 WHERE gaps = 0", "application/pdf"),
+    "a lost recipe": ("DELETE FROM recipe WHERE job = 8", "job 8"),
+    "an unreadable recipe": ("UPDATE recipe SET recipe = '{' WHERE job = 8", "job 8"),
+    "an unreadable report": ("UPDATE job SET report = '{}' WHERE id = 8", "job 8"),
+    "an unreadable checkpoint": ("UPDATE job SET checkpoint = '[]' WHERE id = 8", "job 8"),
+    "a job in two states": ("UPDATE job SET state = 'rejected' WHERE id = 8", "job 8"),
+    "a job at two steps": ("UPDATE job SET step = 0 WHERE id = 8", "job 8"),
+    "a job that undoes another": ("UPDATE job SET undoes = '1' WHERE id = 8", "job 8"),
+    "another job's editgroup": ("UPDATE editgroup SET job = 7 WHERE id = 8", "job 8"),
+    "outcomes that do not add up": (
+        """UPDATE job SET report = replace(report, '"total"', '"other"') WHERE id = 8""",
+        "job 8",
+    ),
+    "an attempt at no file": ("INSERT INTO attempt VALUES (99, 'a', 'b', 8)", "file row 99"),
+    "a lost ident key": (_without_key("ident", ident(7), 7), ident(7)),
+    "a lost ident key of a draft": (_without_key("ident", ident(8), 8), ident(8)),
+    "a lost sha1 key": (_without_key("sha1", row(7)["sha1hex"], 7), ident(7)),
+    "a lost md5 key": (_without_key("md5", row(1)["md5hex"], 1), ident(1)),
+    "a lost md5 key of a proposal": (_without_key("md5", row(4)["md5hex"], 4), ident(4)),
+    "a lost sha256 key": (_without_key("sha256", row(1)["sha256hex"], 1), ident(1)),
+    "one lost key of a file without a sha1": (_without_key("bare", row(5)["md5hex"], 5), ident(5)),
+    "a lost revision key": (_without_key("revision", dumped(1)["revision"], 1), ident(1)),
+    "unreadable unsettled keys": (
+        _UNSETTLED.format("md5", "substr(salt, 1, 0)"),
+        "unsettled row 1",
+    ),
+    "unsettled keys of no kind": (_UNSETTLED.format("crc", "salt"), "unsettled row 1"),
+    "a lost table": ("DROP TABLE tally", "tally"),
+}
+
+
+class _UndoError(Exception):
+    """Rolls the damage back."""
+
+
+def test_verify_names_each_broken_invariant(back_end, sound, did):
+    missed = {}
+    with Catalog(back_end.site(sound).location) as catalog:
+        db = catalog._store.db
+        for name, (statements, place) in _DAMAGE.items():
+            with suppress(_UndoError), catalog._store.edits.exclusive():
+                for statement in statements.split(";"):
+                    db.run(statement)
+                faults = catalog.verify()
+                if not any(place in fault for fault in faults):
+                    missed[name] = faults
+                raise _UndoError
+        assert catalog.verify() == []
+    assert missed == {}
+    did("catalogs damaged on purpose", back_end.name, len(_DAMAGE))
+
+
+def test_the_command_fails_on_damage(back_end, sound):
+    site = back_end.site(sound)
+    with closing(open_store(site.location)) as store:
+        store.db.run(_DAMAGE["a lost sha1 key"][0])
+    assert ident(7) in Victim(site, "verify").end(1).stdout
+
+
+def test_no_lost_page_of_a_sqlite_file_goes_unnoticed(sound, tmp_path, chance, did):
+    data = sound.read_bytes()
+    page = int.from_bytes(data[16:18])
+    for start in range(0, len(data), page):
+        noise = chance.choice([bytes(page), chance.randbytes(page), None])
+        path = tmp_path / f"{start}.db"
+        path.write_bytes(data[:start] + (noise + data[start + page :] if noise else b""))
+        try:
+            with Catalog(path) as catalog:
+                faults = catalog.verify()
+        except CatalogError as error:
+            faults = [str(error)]
+        assert faults, f"the page at byte {start}"
+    did("catalogs damaged on purpose", "sqlite, by a lost page", len(data) // page)
