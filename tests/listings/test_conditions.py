@@ -70,6 +70,8 @@ def test_a_bad_condition_names_its_fault_and_shows_the_syntax(condition, cause):
         "".join(f"{row};{key};a note\n" for row, key in enumerate(KEYS)).encode(),
         "".join(f"{key}  some file.pdf\n" for key in KEYS).encode(),
         CLEAN.replace(KEYS[0], f"https://fatcat.wiki/file/{KEYS[0]}").encode(),
+        CLEAN.replace(KEYS[0], f'{{"release_ids":["{ident(9)}"],"ident":"{KEYS[0]}"}}').encode(),
+        CLEAN.replace(KEYS[1], f'{{"md5hex":"{KEYS[2]}","sha1hex":"{KEYS[1]}"}}').encode(),
         CLEAN.replace(KEYS[1], f"sha1:{base32(KEYS[1])}").encode(),
     ],
 )

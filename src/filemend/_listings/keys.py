@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from filemend._listings.compression import input_label
 from filemend._listings.encodings import decode_saved, open_text
 from filemend._listings.lines import OVERLONG, line_chunks, split_lines
-from filemend._listings.values import shown
+from filemend._listings.objects import read_object
+from filemend._listings.values import Malformed, shown
 from filemend._model.digests import parse_digest
 from filemend._model.errors import InputError
 from filemend._model.idents import parse_ident
@@ -16,6 +17,7 @@ _CELL = re.compile(r"""[^\s,;|"'=\\\u200b]+""")
 # What is left of a key that was cut, mistyped, or rounded by a spreadsheet.
 _DAMAGED_KEY = re.compile(r"[0-9A-Za-z]{20}|[0-9a-fA-F]{12}|[0-9][eE]\+[0-9]")
 _COLUMN_NAME = re.compile(r"ident|\bids?\b|key|md5|sha|digest|hash|checksum", re.IGNORECASE)
+_JSON_KEYS = ("ident", "sha1", "sha1hex", "sha256", "sha256hex", "md5", "md5hex")
 _MOST_HEADINGS = 10
 
 
@@ -34,7 +36,7 @@ def read_keys(name: str) -> tuple[str, ...]:
     keys: dict[str, None] = {}
     headings: list[tuple[int, str]] = []
     for number, line in _lines(name):
-        cells = _CELL.findall(line)
+        cells = _json_cells(line) if line.startswith("{") else _CELL.findall(line)
         if not cells or cells[0].startswith("#"):
             continue
         if key := next(filter(None, map(parse_key, cells)), None):
@@ -50,6 +52,15 @@ def read_keys(name: str) -> tuple[str, ...]:
     if headings and not keys and not _COLUMN_NAME.search(headings[-1][1]):
         raise _no_key(name, *headings[0])
     return tuple(keys)
+
+
+def _json_cells(line: str) -> list[str]:
+    """A line of a dump starts with release ids, which look like keys and are none."""
+    try:
+        row = read_object(line.encode())
+    except Malformed:
+        row = {}
+    return [row[name] for name in _JSON_KEYS if isinstance(row.get(name), str)] or ["{"]
 
 
 def _lines(name: str) -> Iterator[tuple[int, str]]:

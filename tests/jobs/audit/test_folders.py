@@ -6,6 +6,7 @@ import pytest
 
 from filemend import JobOptions, Progress, UsageError
 from tests.support.chores import entry, outcomes
+from tests.support.remote_files import FileServer, s3_server
 
 
 class Shelf:
@@ -184,3 +185,27 @@ def test_an_interrupted_recording_resumes_without_the_sources(sqlite_shelf):
 def test_a_jobs_options_need_a_job(sqlite_shelf):
     with pytest.raises(UsageError, match="--record"):
         sqlite_shelf.catalog.audit(sqlite_shelf.path, options=JobOptions(limit=1))
+
+
+def test_a_file_on_a_web_server_is_audited_by_its_url(sqlite_desk):
+    with FileServer({"a b": b"one"}) as server:
+        url = f"{server.url}/a%20b"
+        assert outcomes(sqlite_desk.catalog.audit(url, record=True)) == {"new": 1}
+        assert sqlite_desk.catalog.audit(url).passed
+        server.files["a b"] = b"two"
+        assert outcomes(sqlite_desk.catalog.audit(url)) == {"changed": 1}
+
+
+def test_a_bucket_is_audited_like_a_folder(sqlite_desk):
+    filemend = sqlite_desk.filemend
+    known = [
+        entry(1, "s3://crawls/a/1%20x"),
+        entry(2, "s3://crawls/a/2"),
+        entry(3, "s3://crawls/b"),
+    ]
+    sqlite_desk.stock(*known)
+    with s3_server("crawls", {"a/1 x": b"1", "a/4": b"4"}) as variables:
+        env = {name: value for name, value in filemend.env.items() if not name.startswith("AWS_")}
+        filemend.env = env | variables
+        report = filemend.json("audit", "s3://crawls/a/", status=3)
+    assert outcomes(report) == {"intact": 1, "missing": 1, "new": 1}

@@ -1,6 +1,9 @@
+import threading
+from urllib.parse import parse_qsl, urlsplit
+
 import pytest
 
-from filemend import InputError, JobOptions
+from filemend import InputError, JobOptions, Progress
 from tests.support.chores import digest, entry, ident, outcomes
 from tests.support.crawl import STAMP, Crawl, write_index
 from tests.support.wayback import Answer
@@ -90,3 +93,42 @@ def test_limited_runs_do_not_ask_about_a_miss_again(sqlite_desk, wayback):
         )
     asked = sorted(query["url"] for query in wayback.queries)
     assert asked == [f"http://a.org/{number}" for number in range(4)]
+
+
+def test_a_resumed_job_asks_only_about_what_it_has_not_committed(sqlite_desk, wayback):
+    desk = sqlite_desk
+    desk.stock(*map(short, range(4)))
+    rows = {}
+    for number in range(4):
+        wayback.add(url := f"http://a.org/{number}", STAMP, str(number).encode())
+        rows[url] = wayback.mementos[-1].row().encode()
+    last_to_be_visited = list(desk.contents().values())[-1]["urls"][0]["url"]
+    interrupted = threading.Event()
+
+    def hold_back_the_last(handler):
+        url = dict(parse_qsl(urlsplit(handler.path).query))["url"]
+        if last_to_be_visited.endswith(url):
+            interrupted.wait(60)
+        Answer(rows[url])(handler)
+
+    def interrupt(event):
+        if isinstance(event, Progress) and event.phase == "applying" and event.done:
+            interrupted.set()
+            raise KeyboardInterrupt
+
+    desk.on_event, wayback.cdx_answer = interrupt, hold_back_the_last
+    with pytest.raises(KeyboardInterrupt):
+        desk.catalog.clean_urls(wayback=wayback.url, request_rates={"cdx": 1000})
+    desk.on_event = desk.events.append
+    done = [number for number in range(4) if STAMP in desk.urls(number)[0]]
+    assert 0 < len(done) < 4
+    assert outcomes(desk.filemend.json("resume", 2)) == {"update": 4}
+    asked = [query["url"] for query in wayback.queries]
+    assert all(asked.count(f"http://a.org/{number}") == 1 for number in done)
+
+
+def test_a_failing_service_needs_a_look_and_changes_nothing(sqlite_desk, wayback):
+    sqlite_desk.stock(short(1))
+    wayback.cdx_answer = Answer(b"<html>Down for repairs</html>")
+    job = sqlite_desk.filemend.json("clean", "urls", "--wayback", wayback.url, *BRISK, status=3)
+    assert (outcomes(job), job["edits"]) == ({"passing-error": 1}, 0)
