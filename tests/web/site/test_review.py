@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from filemend import Catalog
 from tests.support.site_visitor import Visitor
 from tests.support.site_world import World, ident
 
@@ -83,3 +84,19 @@ def test_any_editor_may_comment_and_reviewers_see_it(world, server, visitor):
     assert [len(one.texts(".comment")) for one in page.pages()] == [20, 1]
     for path in "/review", "/job/2", "/editor/cataloguer":
         assert visitor.get(path).text(".comment .prose") == "Looks right."
+
+
+def test_an_acceptance_shows_its_progress_and_resumes_if_it_is_cut_short(world, admin):
+    seen = []
+
+    def look_and_stop(event):
+        seen.append(admin.get("/job/2"))
+        raise KeyboardInterrupt
+
+    with Catalog(world.location, watch=look_and_stop) as catalog, pytest.raises(KeyboardInterrupt):
+        catalog.accept(2)
+    assert seen[0].text("#state") == "accepting"
+    assert "3 of 3 editgroups reviewed" in seen[0].text("#progress")
+    admin.await_state("/job/2", "interrupted").submit("Resume")
+    admin.await_state("/job/2", "done")
+    assert world.complete() == 6

@@ -24,6 +24,7 @@ _TONES = {
         "restored",
         outcomes.UPDATE,
         outcomes.INSERT,
+        outcomes.MERGED,
     ),
     "busy": ("running", "accepting", "open", "admin"),
     "gap": ("submitted", "interrupted", "incomplete", "missing", "wip", outcomes.NO_MATCH),
