@@ -19,6 +19,7 @@ def accept_job(store: Store, job_id: int, watch: Watcher) -> Review:
     accepted = 0
     skipped: dict[str, str] = {}
     with _under_review(store, job_id) as job:
+        store.editor_for(job.editor, submit=False, dry_run=False)
         checkpoint = store.jobs.checkpoint(job_id)
         store.jobs.save(
             replace(job, state="accepting"),

@@ -10,7 +10,13 @@ from filemend._store.sql.sqlite import Sqlite
 from filemend._store.sql.store import SqlStore
 
 
-def open_store(location: str, *, create: bool = False) -> Store:
+def open_store(location: str, *, create: bool = False, token: str | None = None) -> Store:
+    if location.lower().startswith(("http://", "https://")):
+        if create:
+            raise _unsupported("`init` or `load`")
+        from filemend._store.fatcat.store import FatcatStore
+
+        return FatcatStore(location, token)
     if _is_postgres(location):
         from filemend._store.sql.postgres import Postgres
 
@@ -30,10 +36,14 @@ def copy_store(store: SqlStore, destination: str, watch: Watcher) -> None:
 def local(store: Store, purpose: str) -> SqlStore:
     """The store, for what only a catalog of our own can do."""
     if not isinstance(store, SqlStore):
-        raise UsageError(
-            f"A Fatcat API cannot support {purpose}. That needs a SQLite or PostgreSQL catalog."
-        )
+        raise _unsupported(purpose)
     return store
+
+
+def _unsupported(purpose: str) -> UsageError:
+    return UsageError(
+        f"A Fatcat API cannot support {purpose}. That needs a SQLite or PostgreSQL catalog."
+    )
 
 
 def _is_postgres(location: str) -> bool:

@@ -1,0 +1,252 @@
+"""Requests to a Fatcat API: many at once, and again when the server falters."""
+
+import random
+import threading
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import urllib3
+from msgspec import DecodeError, Struct, json
+from urllib3 import exceptions
+
+from filemend._model.errors import CatalogError, UsageError
+from filemend._model.program import NAME, VERSION
+from filemend._model.wording import printable
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+CONNECTIONS = 34  # A full editgroup's files in three rounds.
+SECONDS_OF_PATIENCE = 60.0
+
+_TIMEOUT = urllib3.Timeout(connect=10, read=30)
+_FIRST_PAUSE = 0.05
+_LONGEST_PAUSE = 8.0
+# A server that has never been reached is more likely misnamed than restarting.
+_SECONDS_FOR_FIRST_CONTACT = 1.0
+_QUOTED_LENGTH = 300
+_HEADERS = {"User-Agent": f"{NAME}/{VERSION}", "Accept": "application/json"}
+_UNAUTHORISED = ("InvalidCredentials", "InsufficientPrivileges")
+
+
+class RefusedError(CatalogError):
+    """The server has answered no. `name` is Fatcat's for the error, if the reply was JSON."""
+
+    def __init__(self, message: str, status: int, name: str | None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.name = name
+
+    @property
+    def is_miss(self) -> bool:
+        """An unknown route is a 404 too, but not one in JSON."""
+        return self.status == 404 and self.name is not None
+
+    @property
+    def is_unauthorised(self) -> bool:
+        return self.status in (401, 403) or self.name in _UNAUTHORISED
+
+
+class UnansweredError(CatalogError):
+    """There was no reply, or one that asks for another try. The request may have taken effect."""
+
+    def __init__(self, cause: str, *, was_sent: bool = True, retry_after: float = 0) -> None:
+        super().__init__(cause)
+        self.was_sent = was_sent
+        self.retry_after = retry_after
+
+
+class _Error(Struct):
+    error: str = ""
+    message: str = ""
+
+
+class Patience:
+    """The pauses between the tries of one step."""
+
+    def __init__(self, url: str, seconds: float) -> None:
+        self._url = url
+        self._left = seconds
+        self._pause = _FIRST_PAUSE
+        self._since: float | None = None
+
+    def wait(self, failure: UnansweredError) -> None:
+        """Sleeps until the next try is due, or raises if there have been enough."""
+        self._since = self._since or time.monotonic()
+        left = self._left - (time.monotonic() - self._since)
+        if left <= 0:
+            raise CatalogError(
+                f"No answer from {self._url}: {failure}. Check the URL and the server."
+            ) from None
+        time.sleep(min(max(self._pause * random.uniform(0.5, 1), failure.retry_after), left))
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+
+
+class Client:
+    """Safe in threads. The token goes only with what needs it, and no redirect is followed."""
+
+    def __init__(self, location: str, token: str | None) -> None:
+        address = _address(location)
+        self.url = address.url
+        self.token = (token or "").strip()
+        self._prefix = address.path or ""
+        self._pool = urllib3.connection_from_url(
+            self.url, maxsize=CONNECTIONS, timeout=_TIMEOUT, retries=False, block=True
+        )
+        self._was_reached = False
+
+    def get(self, path: str, shape: type[T]) -> T | None:
+        """None if the server has no such thing."""
+        try:
+            return self.call("GET", path, shape)
+        except RefusedError as refusal:
+            if refusal.is_miss:
+                return None
+            raise
+
+    def call(
+        self, method: str, path: str, shape: type[T], body: Any = None, *, signed: bool = False
+    ) -> T:
+        """Tries until there is an answer, so a repeat of the request must be harmless."""
+        patience = None
+        while True:
+            try:
+                return self.once(method, path, shape, body, signed=signed)
+            except UnansweredError as failure:
+                patience = patience or self.patience(failure)
+                patience.wait(failure)
+
+    def once(
+        self, method: str, path: str, shape: type[T], body: Any = None, *, signed: bool = False
+    ) -> T:
+        """Raises RefusedError or UnansweredError. All but a GET is signed with the token."""
+        headers = dict(_HEADERS)
+        if signed or method != "GET":
+            headers["Authorization"] = f"Bearer {self._usable_token()}"
+        if body is not None:
+            headers["Content-Type"] = "application/json"
+            body = json.encode(body)
+        reply = self._send(method, path, body, headers)
+        if not 200 <= reply.status < 300:
+            raise self._failure(f"{method} {path}", reply)
+        return self.decode(reply.data, shape)
+
+    def decode(self, data: bytes, shape: type[T]) -> T:
+        try:
+            return json.decode(data, type=shape)
+        except (DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise CatalogError(
+                f"{self.url} does not answer as a Fatcat API does: {self._quoted(str(error))}."
+            ) from None
+
+    def patience(self, first: UnansweredError | None = None) -> Patience:
+        is_absent = first and not first.was_sent and not self._was_reached
+        return Patience(self.url, _SECONDS_FOR_FIRST_CONTACT if is_absent else SECONDS_OF_PATIENCE)
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _send(
+        self, method: str, path: str, body: bytes | None, headers: dict[str, str]
+    ) -> urllib3.BaseHTTPResponse:
+        try:
+            reply = self._pool.urlopen(method, self._prefix + path, body, headers, redirect=False)
+        except exceptions.HTTPError as error:
+            cause = error.__cause__ or error.__context__ or error
+            refused_tls = isinstance(error, exceptions.SSLError) and not self._was_reached
+            raise UnansweredError(
+                self._quoted(str(getattr(cause, "strerror", None) or cause)),
+                was_sent=not (refused_tls or isinstance(error, exceptions.ConnectTimeoutError)),
+            ) from None
+        self._was_reached = True
+        return reply
+
+    def _failure(self, request: str, reply: urllib3.BaseHTTPResponse) -> CatalogError:
+        status = reply.status
+        if target := reply.get_redirect_location():
+            return CatalogError(
+                f"{self.url} redirects to {self._quoted(target)}. No redirect is followed: "
+                "name the catalog by the URL that it has now."
+            )
+        try:
+            error = json.decode(reply.data, type=_Error)
+            name, text = error.error, f"{error.error}: {error.message}"
+        except (DecodeError, UnicodeDecodeError, RecursionError):
+            name, text = None, reply.data.decode(errors="replace")
+        said = f"{status} {self._quoted(text)}".rstrip(". ")
+        if status in (408, 429) or status >= 500:
+            after = reply.headers.get("Retry-After", "")
+            seconds = float(after) if after.isdecimal() else 0
+            return UnansweredError(f"it says {said}", was_sent=status >= 500, retry_after=seconds)
+        if status == 404 and name is None:
+            said = "404, and not as a Fatcat API does. Check the URL"
+        return RefusedError(f"{self.url} refused {request}: {said}.", status, name)
+
+    def _quoted(self, text: str) -> str:
+        """The server's words as a message may hold them. Some servers repeat a bad token."""
+        safe = text.replace(self.token, "(the token)") if self.token else text
+        return printable(" ".join(safe.split())[:_QUOTED_LENGTH])
+
+    def _usable_token(self) -> str:
+        if not self.token:
+            raise CatalogError(
+                f"Editing {self.url} needs a token. Put one in FATCAT_API_AUTH_TOKEN."
+            )
+        if not (self.token.isascii() and self.token.isprintable()) or " " in self.token:
+            raise CatalogError(
+                "The token holds a space, or a character that no token has. "
+                "Check FATCAT_API_AUTH_TOKEN."
+            )
+        return self.token
+
+
+def spread(function: Callable[[T], R], items: Iterable[T]) -> dict[T, R]:
+    """Each item's result, in order, with a call in flight on every connection.
+
+    After a failure no call is begun, and those under way end before it is raised. Unlike a pool's
+    threads, these do not keep an interrupted program waiting for a silent server.
+    """
+    results: dict[T, Any] = dict.fromkeys(items)
+    waiting = list(reversed(results))
+    failures: list[Exception] = []
+
+    def work() -> None:
+        while not failures:
+            try:
+                item = waiting.pop()
+            except IndexError:
+                return
+            try:
+                results[item] = function(item)
+            except Exception as error:
+                failures.append(error)
+
+    threads = [threading.Thread(target=work, daemon=True) for _ in waiting[:CONNECTIONS]]
+    try:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    finally:
+        waiting.clear()
+    if failures:
+        raise failures[0]
+    return results
+
+
+def _address(location: str) -> urllib3.util.Url:
+    """The URL in the one spelling that also names its journal."""
+    try:
+        url = urllib3.util.parse_url(location.strip())
+    except exceptions.LocationParseError:
+        url = urllib3.util.Url()
+    path = (url.path or "").rstrip("/")
+    if not url.host or url.auth or url.query or url.fragment or not path.endswith("/v0"):
+        # The URL is not repeated: it may hold a password.
+        raise UsageError(
+            "The URL of a Fatcat API has a host, no user name or query, and ends in /v0, as in "
+            "https://api.example.org/v0. A token goes in FATCAT_API_AUTH_TOKEN."
+        )
+    is_usual = (url.scheme, url.port) in (("http", 80), ("https", 443))
+    return urllib3.util.Url(url.scheme, None, url.host, None if is_usual else url.port, path)

@@ -1,0 +1,112 @@
+"""Makes filled editgroups take effect, with the conflict check that Fatcat lacks."""
+
+import time
+from collections.abc import Sequence
+
+from msgspec import Raw
+
+from filemend._model.errors import CatalogError
+from filemend._store.fatcat.client import Client, RefusedError, UnansweredError, spread
+from filemend._store.fatcat.files import FatcatFiles
+from filemend._store.fatcat.journal import Journal
+from filemend._store.fatcat.turns import turn_at
+from filemend._store.fatcat.wire import WireEdit, WireEditgroup
+from filemend._store.protocol import StaleError
+
+# An accept whose reply was lost may still be at work, and a second one could then log twice.
+_PAUSES_FOR_A_LOST_ACCEPT = (0.05, 0.15, 0.3, 0.5, 1, 1)
+
+
+class ConflictAtAcceptError(StaleError):
+    """The server has a check of its own, which has found what reading the files again did not."""
+
+
+def moved_on(ident: str) -> StaleError:
+    return StaleError(f"file {ident} has changed since its edit was made")
+
+
+class FatcatEditgroups:
+    def __init__(self, client: Client, journal: Journal, files: FatcatFiles) -> None:
+        self._client = client
+        self._journal = journal
+        self._files = files
+
+    def get(self, ident: str) -> WireEditgroup | None:
+        return self._client.get(f"/editgroup/{ident}", WireEditgroup)
+
+    def read(self, ident: str) -> WireEditgroup:
+        """A group that must exist."""
+        if group := self.get(ident):
+            return group
+        raise CatalogError(
+            f"{self._client.url} no longer has editgroup {ident}. Is it now another catalog than "
+            f"the one whose jobs are in {self._journal.folder}?"
+        )
+
+    def note_if_accepted(self, group: WireEditgroup) -> bool:
+        if group.is_accepted:
+            self._journal.note_state(group.editgroup_id, "accepted", len(group.file_edits))
+        return group.is_accepted
+
+    def unaccepted(self, idents: Sequence[str]) -> list[WireEditgroup]:
+        """Asks the server about these. The journal learns of those that have been accepted."""
+        groups = spread(self.read, idents).values()
+        return [group for group in groups if not self.note_if_accepted(group)]
+
+    def turns_out_accepted(self, ident: str) -> bool:
+        """Gives an accept that may be under way the time to end."""
+        for pause in _PAUSES_FOR_A_LOST_ACCEPT:
+            if not self.unaccepted([ident]):
+                return True
+            time.sleep(pause)
+        return not self.unaccepted([ident])
+
+    def check(self, edits: Sequence[WireEdit]) -> None:
+        """Raises StaleError if a file is no longer as it was when its edit was made."""
+        files = self._files.get([edit.ident for edit in edits])
+        for edit in edits:
+            if edit.ident not in files or not edit.follows(files[edit.ident]):
+                raise moved_on(edit.ident)
+
+    def accept(self, ident: str, edits: Sequence[WireEdit]) -> None:
+        """Accepts the group once, directly after a check of its files, or raises StaleError."""
+        patience = self._client.patience()
+        with turn_at(self._journal.folder, [edit.ident for edit in edits]):
+            while True:
+                try:
+                    self.check(edits)
+                    self._client.once("POST", f"/editgroup/{ident}/accept", Raw)
+                except UnansweredError as failure:
+                    if failure.was_sent and self.turns_out_accepted(ident):
+                        return
+                    patience.wait(failure)
+                except (StaleError, RefusedError) as error:
+                    # What has changed the files may be this very group.
+                    if not self.unaccepted([ident]):
+                        return
+                    if isinstance(error, RefusedError) and error.status == 409:
+                        raise ConflictAtAcceptError(str(error).rstrip(".")) from None
+                    raise
+                else:
+                    self._journal.note_state(ident, "accepted", len(edits))
+                    return
+
+    def submit(self, ident: str, edits: Sequence[WireEdit]) -> None:
+        if self._set_submitted(ident, "true"):
+            self._journal.note_state(ident, "submitted", len(edits))
+
+    def withdraw(self, ident: str) -> bool:
+        """Takes a group out of review, as the API cannot close one. False if it is too late."""
+        if was_open := self._set_submitted(ident, "false"):
+            self._journal.note_state(ident, "rejected")
+        return was_open
+
+    def _set_submitted(self, ident: str, value: str) -> bool:
+        path = f"/editgroup/{ident}?submit={value}"
+        try:
+            self._client.call("PUT", path, Raw, {"editgroup_id": ident})
+        except RefusedError:
+            if self.unaccepted([ident]):
+                raise
+            return False
+        return True
