@@ -4,6 +4,7 @@ The names here are the whole public Python API. Every module of this package is 
 """
 
 from filemend._catalog.catalog import Catalog
+from filemend._model.audit import Audit, Finding
 from filemend._model.errors import (
     CatalogError,
     ConflictError,
@@ -22,6 +23,7 @@ from filemend._model.status import Status
 __version__ = VERSION
 
 __all__ = [
+    "Audit",
     "Catalog",
     "CatalogError",
     "Change",
@@ -30,6 +32,7 @@ __all__ = [
     "Editor",
     "File",
     "FilemendError",
+    "Finding",
     "Forecast",
     "InputError",
     "Job",
