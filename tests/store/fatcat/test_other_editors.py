@@ -110,3 +110,11 @@ def test_a_review_on_the_server_itself_is_noticed(catalog, fatcat, token, proxy,
 def test_reject_takes_editgroups_out_of_review(catalog, fatcat, rows):
     catalog.reject(catalog.import_(rows, options=JobOptions(submit=True)).id)
     assert not any("submitted" in group for group in fatcat.editgroups.values())
+
+
+def test_an_editgroup_that_was_logged_twice_counts_once(catalog, fatcat):
+    original, editgroup = catalog.get(ident(0)), fatcat.edit(ident(0), size=1)
+    fatcat.accept(fatcat.editgroups[editgroup])
+    assert len(catalog.history(ident(0))) == 2
+    catalog.undo(editgroup)
+    assert catalog.get(ident(0)) == original
