@@ -1,6 +1,7 @@
 import pytest
 
-from filemend import Catalog, ConflictError, JobOptions
+from filemend import Catalog, ConflictError, JobOptions, UsageError
+from filemend._catalog.editing import editing
 from tests.support.samples import dumped, ident, jsonl, row, write_jsonl
 
 SUBMIT = JobOptions(submit=True, batch_size=1)
@@ -58,3 +59,19 @@ def test_an_undo_with_a_limit_or_of_one_editgroup_leaves_the_rest_to_undo(catalo
     assert catalog.undo(catalog.changes(job.id)[-1].editgroup.ident).edits == 1
     assert catalog.undo(job.id).counts == {"total": 3, "update": 1, "skip-already-undone": 2}
     assert catalog.status().incomplete == 3
+
+
+def test_a_job_follows_its_editors_new_name(catalog, rows):
+    job = catalog.import_(rows, options=JobOptions(editor="old-name"))
+    token = catalog.issue_token("old-name")
+    with editing(catalog._store, token) as changes:
+        changes.rename(changes.actor.ident, "new-name")
+    assert catalog.job(job.id).editor == "new-name"
+
+
+def test_a_merge_cannot_lose_the_edit_of_its_survivor(catalog, tmp_path):
+    catalog.load(write_jsonl(tmp_path / "twin", [dumped(9, sha1=dumped(0)["sha1"])]))
+    survivor, _ = catalog.changes(catalog.clean_duplicates(options=SUBMIT).id)
+    token = catalog.issue_token(survivor.editgroup.editor.name)
+    with editing(catalog._store, token) as changes, pytest.raises(UsageError, match="merged"):
+        changes.remove_edit(survivor.editgroup.ident, survivor.edit_id)

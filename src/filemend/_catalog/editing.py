@@ -122,9 +122,16 @@ class Editing:
     def remove_edit(self, editgroup: str, edit_id: str) -> None:
         """Takes an edit out of an open editgroup, which may be a job's."""
         self._own_and_open(editgroup)
-        holder = self.reading.edit(edit_id).change.editgroup.ident
+        change = self.reading.edit(edit_id).change
+        holder = change.editgroup.ident
         if holder != editgroup:
             raise UsageError(f"Edit {edit_id} is in another editgroup, {holder}.")
+        siblings = self._store.history.of_editgroup(holder) if change.editgroup.job else []
+        if any(other.after.redirect == change.after.ident for other in siblings):
+            raise UsageError(
+                f"File {change.after.ident} takes over what the files merged into it held. "
+                "Take their edits out first."
+            )
         self._store.proposals.take_out(edit_id)
 
     # Editors

@@ -16,9 +16,9 @@ from isal import igzip, isal_zlib
 from filemend._model.errors import InputError
 
 if sys.version_info >= (3, 14):
-    from compression import zstd
+    from compression import zstd as zstd
 else:
-    from backports import zstd
+    from backports import zstd as zstd
 
 # isal has no annotations for these.
 _GzipFile = cast(Callable[..., BinaryIO], igzip.IGzipFile)
@@ -34,17 +34,19 @@ _MAGIC = re.compile(
 )
 
 
-class _Decompressor(Protocol):
+class Decompressor(Protocol):
+    """The interface of the standard library's newer decompressors."""
+
     @property
     def eof(self) -> bool: ...
     @property
     def needs_input(self) -> bool: ...
     @property
     def unused_data(self) -> bytes: ...
-    def decompress(self, data: bytes, max_length: int) -> bytes: ...
+    def decompress(self, data: bytes, max_length: int, /) -> bytes: ...
 
 
-_DECOMPRESSORS: dict[str, Callable[[], _Decompressor]] = {
+_DECOMPRESSORS: dict[str, Callable[[], Decompressor]] = {
     "zstd": zstd.ZstdDecompressor,
     "bz2": bz2.BZ2Decompressor,
     "xz": lzma.LZMADecompressor,
@@ -141,7 +143,7 @@ def _decompressed(blocks: Iterator[bytes], label: str) -> Iterator[bytes]:
         ) from error
 
 
-def _members(blocks: Iterator[bytes], start: Callable[[], _Decompressor]) -> Iterator[bytes]:
+def _members(blocks: Iterator[bytes], start: Callable[[], Decompressor]) -> Iterator[bytes]:
     # BZ2File and LZMAFile take a damaged later member for trailing noise, and stop in silence.
     member = None
     for data in blocks:

@@ -1,36 +1,20 @@
 """Decompression in bounded steps, which tells a cut stream from a whole one."""
 
-import sys
 from collections.abc import Generator
-from typing import Any, Protocol
+from typing import Any
 
 import brotli
 from isal import igzip_lib
 
+from filemend._listings.compression import Decompressor as Decompressor
+from filemend._listings.compression import zstd as zstd
 from filemend._sources.blobs import CHUNK_BYTES, Chunks
 from filemend._sources.faults import CutError, DamageError
-
-if sys.version_info >= (3, 14):
-    from compression import zstd as zstd
-else:
-    from backports import zstd as zstd
 
 GZIP_MAGIC = b"\x1f\x8b\x08"
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 _ERRORS: tuple[Any, ...] = (igzip_lib.IsalError, zstd.ZstdError, brotli.error)
-
-
-class Decompressor(Protocol):
-    """The interface of the standard library's newer decompressors."""
-
-    @property
-    def eof(self) -> bool: ...
-    @property
-    def needs_input(self) -> bool: ...
-    @property
-    def unused_data(self) -> bytes: ...
-    def decompress(self, data: bytes, max_length: int, /) -> bytes: ...
 
 
 def gzip_decompressor() -> Decompressor:

@@ -58,8 +58,11 @@ def test_a_sign_in_ends_when_its_token_expires(world, visitor):
     assert viewer(visitor) == "Sign in"
 
 
-def test_signing_out_takes_the_cookie_and_leaves_the_token(world, admin):
+def test_signing_out_ends_the_session_and_leaves_the_token(world, admin):
+    stolen = admin.session.cookies.copy()
     admin.get("/nowhere", status=404).submit("Sign out")
+    assert viewer(admin) == "Sign in"
+    admin.session.cookies.update(stolen)
     assert viewer(admin) == "Sign in"
     assert viewer(admin.sign_in(world.tokens["curator"])) == "curator"
 

@@ -19,10 +19,14 @@ def sign_in(store: SqlStore, token: str) -> str:
     authenticate(store, token)
     with editing(store, token) as changes:
         end = datetime.now(UTC) + LIFETIME
-        if expiry := store.views.expiry(token):
+        if expiry := store.tokens.expiry(token):
             end = min(end, datetime.fromisoformat(expiry))
         return store.tokens.issue(changes.actor, end)
 
 
 def signed_in(store: SqlStore, session: str) -> Editor | None:
     return store.tokens.editor(session) if session else None
+
+
+def sign_out(store: SqlStore, session: str) -> None:
+    store.tokens.end(session)

@@ -12,11 +12,11 @@ import apsw
 from msgspec import Struct, msgpack
 
 from filemend._model.audit import Finding
-from filemend._model.errors import FilemendError
 from filemend._model.file import File, best_digest
 from filemend._model.observation import Observation
 from filemend._model.wording import printable
 from filemend._rules.values import digests_of
+from filemend._system.scratch import scratch_database
 
 # Every look-up has its index from the start, so that SQLite never sorts in a folder of its choice.
 _SCHEMA = """
@@ -190,15 +190,6 @@ class Ledger:
 
 @contextmanager
 def new_ledger(path: Path) -> Iterator[Ledger]:
-    try:
-        db = apsw.Connection(str(path))
-        try:
-            db.execute(_SCHEMA).fetchall()
-            yield Ledger(db)
-        finally:
-            db.close()
-    except (apsw.FullError, apsw.IOError, apsw.CantOpenError) as error:
-        raise FilemendError(
-            f"Cannot keep the audit's notes in {path.parent}: {error}. "
-            "They take about 1 kB a file; choose a larger disk with --work-dir."
-        ) from error
+    with scratch_database(path, "the audit's notes (about 1 kB a file)") as db:
+        db.execute(_SCHEMA).fetchall()
+        yield Ledger(db)

@@ -16,7 +16,6 @@ from filemend._store.protocol import Store
 from filemend._store.sql.files import position_of
 from filemend._store.sql.store import SqlStore
 
-_KEYS_IN_A_STEP = 50_000
 _ORIGIN = origin_of({"rule": "clean duplicates"})
 
 
@@ -30,10 +29,7 @@ class CleanDuplicates(Walk, frozen=True):
         """Reads only the files whose look-up key shares its hash with another."""
         keys = None if self.selection.keys is None else frozenset(self.selection.keys)
         conditions = self._conditions()
-        store.edits.settle()
-        start: int | None = 0
-        while start is not None:
-            positions, start = store.lookup.sharing_a_hash("sha1", start, _KEYS_IN_A_STEP)
+        for positions in store.lookup.sharing_a_hash("sha1"):
             files = conditions.among(store.files.at(positions))
             yield [
                 entry

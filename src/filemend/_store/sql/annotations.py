@@ -49,9 +49,9 @@ class SqlAnnotations:
     def _page(self, column: str, number: int, period: Period, limit: int) -> list[Annotation]:
         sql = f"{_SQL['select'].format(column=column)} {period.clause('created', 'annotation.id')}"
         rows = self._db.rows(sql, number=number, bound=period.bound, limit=limit)
-        return list(map(self._annotation, rows))
+        return list(map(self.annotation_of, rows))
 
-    def _annotation(self, row: Row) -> Annotation:
+    def annotation_of(self, row: Row) -> Annotation:
         number, editgroup, created, comment, extra = row[:5]
         return Annotation(
             self._ids.annotations.uuid(number),

@@ -39,6 +39,7 @@ class SqlJobs:
                 id=job_id,
                 kind=job.kind,
                 state=job.state,
+                editor=job.editor,
                 undoes=target,
                 is_final_undo=int(final_undo),
                 report=_text(job),
@@ -108,7 +109,7 @@ class SqlJobs:
         return {id: Reject(*fields) for id, *fields in rows}
 
     def _job(self, row: Row) -> Job:
-        job_id, report, undone_by = row
+        job_id, report, editor, undone_by = row
         job = json.decode(report, type=Job)
         if job.state in ("running", "accepting") and not self._db.job_is_locked(job_id):
             # It may have ended between our reading it and asking; if not, its process has died.
@@ -116,7 +117,8 @@ class SqlJobs:
                 job = json.decode(fresh, type=Job)
             if job.state in ("running", "accepting"):
                 job = replace(job, state="interrupted")
-        return replace(job, undone_by=undone_by)
+        # The editor may have been renamed since.
+        return replace(job, editor=editor or job.editor, undone_by=undone_by)
 
 
 def target_of(undoes: str | None) -> int | str | None:

@@ -1,12 +1,15 @@
 -- name: create
-INSERT INTO job (id, kind, state, undoes, is_final_undo, step, report, checkpoint)
-VALUES (:id, :kind, :state, :undoes, :is_final_undo, 0, :report, :checkpoint);
+INSERT INTO job (id, kind, state, editor, undoes, is_final_undo, step, report, checkpoint)
+VALUES (
+    :id, :kind, :state, (SELECT id FROM editor WHERE lower(name) = lower(:editor)),
+    :undoes, :is_final_undo, 0, :report, :checkpoint
+);
 
 -- name: undone_by
 SELECT id FROM job WHERE undoes = :target AND is_final_undo = 1 AND state <> 'rejected';
 
 -- name: page
-SELECT id, report, (
+SELECT id, report, (SELECT name FROM editor WHERE editor.id = job.editor), (
     SELECT max(undo.id) FROM job AS undo
     WHERE undo.undoes = CAST(job.id AS TEXT) AND undo.is_final_undo = 1 AND undo.state <> 'rejected'
 )

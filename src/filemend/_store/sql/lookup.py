@@ -11,7 +11,7 @@ read, and are settled in one sorted pass when the job ends.
 
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, pairwise
 
@@ -68,21 +68,17 @@ class Lookup:
     def is_empty(self, kind: str, except_job: int = -1) -> bool:
         return not self._db.rows(_SQL["any_key"].format(kind=kind), kind=kind, job=except_job)
 
-    def sharing_a_hash(self, kind: str, start: int, limit: int) -> tuple[list[int], int | None]:
-        """Among the next `limit` keys, the files that share their hash with another.
-
-        Also where the next call starts, or None at the end. Settle first.
-        """
-        sql = _SQL["keys_from"].format(kind=kind)
-        keys = [key for (key,) in self._db.rows(sql, start=start, limit=limit)]
-        end = keys[-1] | MAX_FILE_ID if len(keys) == limit else None
-        if end is not None:
-            rest = _SQL["keys"].format(kind=kind)
-            last_stem = end - MAX_FILE_ID
-            keys += [key for (key,) in self._db.rows(rest, stems=[last_stem], last=MAX_FILE_ID)]
-        pairs = (pair for pair in pairwise(sorted(set(keys))) if pair[0] ^ pair[1] <= MAX_FILE_ID)
-        files = sorted({key & MAX_FILE_ID for pair in pairs for key in pair})
-        return files, None if end is None or end == 2**63 - 1 else end + 1
+    def sharing_a_hash(self, kind: str) -> Iterator[list[int]]:
+        """In steps, the files whose key has the same hash as another's."""
+        for bucket in range(_BUCKETS):
+            _, keys = _sort(self._db.rows(_SQL["bucket"], kind=kind, bucket=bucket))
+            first = bucket << _BUCKET_SHIFT
+            last = first + (1 << _BUCKET_SHIFT) - 1
+            settled = self._db.rows(_SQL["keys"].format(kind=kind), first=first, last=last)
+            pairs = pairwise(sorted({*keys, *chain.from_iterable(settled)}))
+            near = (pair for pair in pairs if pair[0] ^ pair[1] <= MAX_FILE_ID)
+            if files := {key & MAX_FILE_ID for pair in near for key in pair}:
+                yield sorted(files)
 
     def add(self, keys: Mapping[str, list[int]], job: int | None) -> None:
         """Adds sorted keys of each kind, in the transaction of their edits."""

@@ -1,16 +1,11 @@
 -- name: keys
-SELECT key
-FROM integers(:stems) AS stem CROSS JOIN lookup_{kind}
-WHERE key BETWEEN stem.value AND stem.value + :last;
+SELECT key FROM lookup_{kind} WHERE key BETWEEN :first AND :last;
 
 -- name: files
 -- As one value, which costs a fifth of a row for each.
 SELECT string_agg(CAST(key & :last AS TEXT), ',')
 FROM integers(:stems) AS stem CROSS JOIN lookup_{kind}
 WHERE key BETWEEN stem.value AND stem.value + :last;
-
--- name: keys_from
-SELECT key FROM lookup_{kind} WHERE key >= :start ORDER BY key LIMIT :limit;
 
 -- name: any_key
 SELECT 1

@@ -30,6 +30,8 @@ CREATE TABLE job (
     id BIGINT PRIMARY KEY,
     kind TEXT NOT NULL,
     state TEXT NOT NULL,
+    -- NULL in the journal of a remote catalog, whose editors are not here.
+    editor BIGINT REFERENCES editor,
     -- The id of the job, or the ident of the editgroup, that this one reverses.
     undoes TEXT,
     -- An undo of all of its target, as against a sample.

@@ -34,6 +34,15 @@ class SqlTokens:
         rows = self._db.rows(_SQL["editor"], hash=_hash(token), now=now())
         return editor_of(rows[0]) if rows else None
 
+    def expiry(self, token: str) -> str | None:
+        """When a token ends, if it ever does."""
+        rows = self._db.rows(_SQL["expiry"], hash=_hash(token))
+        return rows[0][0] if rows else None
+
+    def end(self, token: str) -> None:
+        with self._db.writing():
+            self._db.run(_SQL["end"], hash=_hash(token))
+
     def revoke(self, editor: Editor) -> int:
         """Ends all of an editor's tokens, and says how many they were."""
         with self._db.writing():

@@ -6,5 +6,11 @@ SELECT ident, name, is_admin, is_bot, is_active
 FROM token JOIN editor ON editor.id = token.editor
 WHERE hash = :hash AND (expires IS NULL OR expires > :now);
 
+-- name: expiry
+SELECT expires FROM token WHERE hash = :hash;
+
+-- name: end
+DELETE FROM token WHERE hash = :hash;
+
 -- name: revoke
 DELETE FROM token WHERE editor = :editor;

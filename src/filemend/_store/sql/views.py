@@ -14,7 +14,6 @@ from filemend._store.sql.editgroups import SqlEditgroups
 from filemend._store.sql.files import SqlFiles
 from filemend._store.sql.history import SqlHistory
 from filemend._store.sql.ids import Ids
-from filemend._store.sql.tokens import _hash
 
 _SQL = statements(__file__)
 
@@ -139,12 +138,7 @@ class SqlViews:
         start = self._ids.annotations.number_of_uuid(before) if before else _END
         sql = _SQL["comments"].format(column=column)
         rows = self._db.rows(sql, target=number, before=start, limit=limit)
-        return list(map(self._annotations._annotation, rows))
-
-    def expiry(self, token: str) -> str | None:
-        """When a token ends, if it ever does."""
-        rows = self._db.rows(_SQL["expiry"], hash=_hash(token))
-        return rows[0][0] if rows else None
+        return list(map(self._annotations.annotation_of, rows))
 
     def _column_and_number(self, target: int | str) -> tuple[str, int]:
         """What picks a job's editgroups, or one editgroup, from their table."""

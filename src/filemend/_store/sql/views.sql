@@ -85,6 +85,3 @@ WHERE editgroup.{column} = :target AND annotation.editgroup = editgroup.id
   AND annotation.id < :before AND editor.id = annotation.editor
 ORDER BY annotation.id + 0 DESC
 LIMIT :limit;
-
--- name: expiry
-SELECT expires FROM token WHERE hash = :hash;

@@ -32,7 +32,7 @@ def sign_in(visit: Visit) -> Response:
 def sign_out(visit: Visit) -> Response:
     response = see("/")
     if visit.viewer:
-        visit.token()
+        sessions.sign_out(visit.store, visit.token())
         response.delete_cookie(SESSION_COOKIE, httponly=True)
     return response
 
