@@ -13,6 +13,8 @@ from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import psutil
+
 from benchmarks import workload
 from tests.support.command import Command
 from tests.support.proxy import Proxy
@@ -48,6 +50,16 @@ def one_connection(api: str, token: str, numbers: range) -> float:
     return time.perf_counter() - started
 
 
+def cpu_seconds(server: Server) -> dict[str, float]:
+    """What each party has used so far. They share the cores, so this shows which one limits."""
+    own, served = psutil.Process().cpu_times(), psutil.Process(server.process.pid).cpu_times()
+    return {
+        "client": own.children_user + own.children_system,
+        "proxy": own.user + own.system,
+        "server": served.user + served.system,
+    }
+
+
 def run(folder: Path, rows: int, baseline_rows: int, latency: float) -> dict:
     filemend = Command(folder)
     filemend("load", workload.dump(folder, rows + baseline_rows))
@@ -59,9 +71,9 @@ def run(folder: Path, rows: int, baseline_rows: int, latency: float) -> dict:
     with Server(folder / "catalog.db") as server, Proxy(server.api, latency=latency) as proxy:
         baseline = one_connection(proxy.api, token, range(rows, rows + baseline_rows))
         proxy.requests.clear()
-        started = time.perf_counter()
+        before, started = cpu_seconds(server), time.perf_counter()
         job = filemend.json("import", listing, "--catalog", proxy.api)
-        seconds = time.perf_counter() - started
+        seconds, after = time.perf_counter() - started, cpu_seconds(server)
 
     assert job["counts"] == {"total": rows, "update": rows}, job["counts"]
     assert filemend.json("status")["incomplete"] == 0
@@ -71,6 +83,7 @@ def run(folder: Path, rows: int, baseline_rows: int, latency: float) -> dict:
         "rows": rows,
         "rows_per_second": round(rows / seconds, 1),
         "requests_per_row": round(len(proxy.requests) / rows, 2),
+        "cpu_ms_per_row": {who: round((after[who] - before[who]) / rows * 1e3, 2) for who in after},
         "baseline_rows": baseline_rows,
         "baseline_rows_per_second": round(baseline_rows / baseline, 1),
         "ratio": round(ratio, 2),
