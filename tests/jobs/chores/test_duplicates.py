@@ -79,12 +79,11 @@ def test_only_selected_files_are_merged_and_a_limit_never_cuts_a_merge(desk):
     assert desk.contents().keys() == {ident(1), ident(2)}
 
 
-def test_digests_that_only_share_a_look_up_hash_stay_apart(desk, monkeypatch):
+def test_digests_that_only_share_a_look_up_hash_stay_apart(desk):
     by_hash = {}
     for sha1 in map(digest, count()):
         if (other := by_hash.setdefault(*scatter([sha1]), sha1)) != sha1:
             break
     pairs = [entry(number, sha1=digest(-1 - number // 2)) for number in range(10, 30)]
     desk.stock(entry(1, sha1=sha1), entry(2, sha1=other), *pairs)
-    monkeypatch.setattr(duplicates, "_KEYS_IN_A_STEP", 3)
     assert outcomes(desk.catalog.clean_duplicates()) == {"update": 10, "merged": 10}
