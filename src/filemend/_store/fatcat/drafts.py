@@ -139,9 +139,9 @@ class Drafts:
                 raise moved_on(file)
         # An edit tells nothing of a file that was not active, and a refusal may mean a change too.
         unsure = [f for f, one in wanted.items() if f not in edits or one.before.state != "active"]
-        for file in self._files.get(unsure).values():
-            if _version(file) != _version(wanted[file.ident].before):
-                raise moved_on(file.ident)
+        for file, now in self._files.get(unsure).items():
+            if _version(now) != _version(wanted[file].before):
+                raise moved_on(file)
 
     def _send(self, editgroup: str, proposal: Proposal) -> WireEdit | RefusedError:
         path = f"/editgroup/{editgroup}/file/{proposal.before.ident}"

@@ -57,7 +57,7 @@ class FatcatHistory:
 
     def editgroup(self, ident: str) -> Editgroup | None:
         group = self._editgroups.get(ident)
-        return group and self._with_time(group)
+        return self._with_time(group) if group else None
 
     def accepted_editgroups(self, target: int | str) -> list[tuple[str, int]]:
         if isinstance(target, str):
@@ -128,6 +128,7 @@ class FatcatHistory:
         self, groups: Sequence[tuple[WireEditgroup, WireChangelogEntry | None]]
     ) -> dict[str, Editgroup]:
         owners = self._journal.owners({group.editgroup_id for group, _ in groups})
+        nobody = None, None
         return {
             group.editgroup_id: Editgroup(
                 group.editgroup_id,
@@ -135,7 +136,8 @@ class FatcatHistory:
                 group.created,
                 group.description,
                 group.extra,
-                *owners.get(group.editgroup_id, (None, None)),
+                job=owners.get(group.editgroup_id, nobody)[0],
+                undoes=owners.get(group.editgroup_id, nobody)[1],
                 submitted=group.submitted,
                 accepted=logged.timestamp if logged else None,
                 changelog_index=logged.index if logged else group.changelog_index,
