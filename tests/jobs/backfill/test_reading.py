@@ -12,6 +12,7 @@ from filemend._model.progress import Progress
 from filemend._sources import scanning
 from tests.support.crawl import Crawl
 from tests.support.seeking import LOGIN_PAGE, paper, sha1
+from tests.support.server import Server
 
 URL = "http://journal.test/a.pdf"
 GZIP = [("Content-Encoding", "gzip")]
@@ -133,6 +134,18 @@ def test_an_archive_may_come_through_a_pipe(shop):
     crawl.add(URL, paper(0))
     shop.stock((paper(0),))
     assert shop.counts("-", stdin=crawl.path.read_bytes()) == {"update": 1}
+
+
+def test_a_fatcat_api_is_backfilled_from_sources_but_cannot_list_its_open_files(shop):
+    idents = shop.stock(*write_papers(shop.folder / "papers", 3)[1:])
+    shop.filemend("editor", "add", "backfill-bot", "--bot", "--admin")
+    token = shop.filemend("editor", "token", "backfill-bot").stdout.strip()
+    shop.filemend.env["FATCAT_API_AUTH_TOKEN"] = token
+    with Server(shop.location) as server:
+        assert shop.counts("papers", "--catalog", server.api) == {"update": 2, "skip-no-match": 1}
+        refused = shop.filemend("backfill", "--live", "--catalog", server.api, status=2)
+    assert "A Fatcat API cannot support" in refused.stderr
+    assert [shop.get(ident).size for ident in idents] == [len(paper(1)), len(paper(2))]
 
 
 def test_a_resumed_job_does_not_read_finished_files_again(shop):

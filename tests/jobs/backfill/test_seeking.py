@@ -90,6 +90,15 @@ def test_faults_that_cost_no_file_still_need_a_look(shop):
     }
 
 
+def test_each_index_that_comes_through_a_pipe_is_a_new_place(shop):
+    crawl = Crawl(shop.folder / "warcs/1.warc.gz")
+    shop.stock((paper(1),))
+    for number, outcome in enumerate(["no-capture", "update"]):
+        crawl.add(url(number), paper(number))
+        index = write_index(shop.folder / "all.cdx", crawl).read_bytes()
+        assert shop.counts("--index", "-", "warcs", stdin=index) == {outcome: 1}
+
+
 def test_the_archives_of_an_index_may_lie_in_s3(shop):
     crawl = Crawl(shop.folder / "1.warc.gz")
     crawl.add(url(0), paper(0))

@@ -214,6 +214,12 @@ def test_an_index_that_is_of_no_use_is_refused(bench, content, message):
         bench.seeker(bench.root / "bad.cdx")
 
 
+def test_an_empty_index_is_remarked_on(bench):
+    index = bench.index()
+    assert seek(bench.seeker(index), wanted(PAPER)).outcome == "no-capture"
+    assert Notice(f"{index} lists no captures.") in bench.events
+
+
 def test_an_absent_folder_is_refused(tmp_path):
     with pytest.raises(InputError, match="typo"):
         Shelf([str(tmp_path / "typo")])

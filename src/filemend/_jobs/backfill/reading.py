@@ -20,6 +20,7 @@ from filemend._model.job import Reject
 from filemend._model.observation import Observation, Place
 from filemend._model.outcomes import COMPLETE, NO_MATCH
 from filemend._model.progress import Notice, Progress
+from filemend._model.selection import EVERYTHING
 from filemend._rules.values import Policy, clash, mended
 from filemend._sources.faults import Damage
 from filemend._sources.scanning import Part, scan_parts
@@ -148,7 +149,8 @@ class _Sources(Inputs):
 
 def plan_records(scope: Scope, policy: Policy, store: Store, payload: bytes, plan: Plan) -> None:
     Mender(_Sources(), policy)(store, payload, plan)
-    # A row is about all files with its digest, and only some of them may be selected.
-    for ident, edit in list(plan.edits.items()):
-        if edit.before and edit.before not in scope:
-            del plan.edits[ident]
+    if scope.selection != EVERYTHING:
+        # A row is about all files with its digest, and only some of them may be selected.
+        for ident, file in store.files.get(list(plan.edits)).items():
+            if file not in scope:
+                del plan.edits[ident]

@@ -177,6 +177,8 @@ def _load(db: apsw.Connection, name: str, executor: Executor, watcher: Watcher) 
             )
     if unreadable and not readable:
         raise InputError(f"{label} is not a CDX or CDXJ index ({first_cause}).")
+    if not readable:
+        watcher(Notice(f"{label} lists no captures."))
     if unreadable:
         watcher(Notice(f"{label}: skipped {counted(unreadable, 'unreadable line')}."))
     return unreadable

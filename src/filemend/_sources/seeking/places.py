@@ -80,7 +80,11 @@ class Places(Struct, frozen=True, kw_only=True):
         """
         names = []
         if self.indexes:
-            parts = [index_identity(index) for index in read_addresses(self.indexes)]
+            parts = [
+                # Nothing tells whether a pipe brings the same index as last time.
+                index_identity(index) if Path(index).is_file() else os.urandom(8)
+                for index in read_addresses(self.indexes)
+            ]
             parts += (folder.encode("latin-1") for folder in self.folders)
             names.append("index " + sha256(b"\0".join(sorted(parts))).hexdigest()[:12])
         if self.wayback is not None:
