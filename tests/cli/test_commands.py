@@ -89,8 +89,14 @@ def test_fatcat_import_ends_with_the_old_importers_counter(loaded):
     rows = jsonl([row(0), row(0), row(1, md5hex=None), row(2, size_bytes="x")])
     result = loaded("--batch-size", 1, "file-meta", program="fatcat_import.py", stdin=rows)
     assert dict(eval(result.stderr.splitlines()[-1], {"Counter": Counter})) == {
-        "total": 4, "update": 1, "skip": 1, "insert": 0, "exists": 0,
-        "skip-existing-complete": 1, "skip-missing-field": 1, "invalid": 1,
+        "total": 4,
+        "update": 1,
+        "skip": 1,
+        "insert": 0,
+        "exists": 0,
+        "skip-existing-complete": 1,
+        "skip-missing-field": 1,
+        "invalid": 1,
     }
     assert loaded.json("history", ident(0))[0]["description"] == "From cron"
 
