@@ -5,7 +5,6 @@ from pathlib import Path
 
 import click
 
-from filemend._cli import statuses
 from filemend._cli.options import (
     job_options,
     opened_catalog,
@@ -15,8 +14,8 @@ from filemend._cli.options import (
 )
 from filemend._cli.reports import report
 from filemend._model.job import JobOptions
+from filemend._model.outcomes import PASSING_ERROR
 from filemend._model.wording import counted
-from filemend._sources.seeking.findings import PASSING_ERROR, TROUBLES
 from filemend._sources.seeking.manners import REQUEST_KINDS
 
 _ARCHIVE_NAME = re.compile(r"\.(?:w?arc(?:\.gz|\.zst)?|wacz)$", re.IGNORECASE)
@@ -139,7 +138,7 @@ def backfill_command(
     if (files := job.counts.get(PASSING_ERROR)) and job.id is not None:
         advice = f"`filemend show {job.id}` says why, and --retry passing tries again."
         click.echo(f"{counted(files, 'file')} met a passing error. {advice}", err=True)
-    return statuses.NEEDS_A_LOOK if TROUBLES & job.counts.keys() else status
+    return status
 
 
 def _is_index(source: str) -> bool:

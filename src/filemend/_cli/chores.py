@@ -2,12 +2,10 @@
 
 import click
 
-from filemend._cli import statuses
 from filemend._cli.backfill import request_options
 from filemend._cli.options import job_options, opened_catalog, where_option
 from filemend._cli.reports import report
 from filemend._model.job import JobOptions
-from filemend._sources.seeking.findings import TROUBLES
 
 
 @click.group("clean")
@@ -69,8 +67,7 @@ def urls_command(
             where=where,
             options=options,
         )
-    status = report(job, as_json)
-    return statuses.NEEDS_A_LOOK if TROUBLES & job.counts.keys() else status
+    return report(job, as_json)
 
 
 @clean_command.command("duplicates")

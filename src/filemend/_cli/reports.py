@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from filemend._cli import statuses
 from filemend._cli.showing import diff_json, echo, echo_diff, echo_json, echo_table
 from filemend._model.job import Forecast, Job
-from filemend._model.outcomes import NEEDS_A_LOOK
+from filemend._model.outcomes import NEEDS_A_LOOK, TROUBLES
 from filemend._model.wording import byte_size, counted, duration
 
 
@@ -17,7 +17,7 @@ def report(job: Job, as_json: bool) -> int:
         echo_json(job_json(job))
     else:
         echo_job(job)
-    return statuses.NEEDS_A_LOOK if NEEDS_A_LOOK & job.counts.keys() else statuses.DONE
+    return statuses.NEEDS_A_LOOK if (NEEDS_A_LOOK | TROUBLES) & job.counts.keys() else statuses.DONE
 
 
 def job_json(job: Job) -> dict[str, Any]:

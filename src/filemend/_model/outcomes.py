@@ -15,6 +15,17 @@ KEPT = "kept"
 PARTLY_KEPT = "partly-kept"
 ALREADY_UNDONE = "skip-already-undone"
 
+# Of a file whose bytes were sought.
+NO_CAPTURE = "no-capture"
+OTHER_CAPTURES = "other-captures"
+BLOCKED = "blocked"
+DAMAGED = "damaged"
+PASSING_ERROR = "passing-error"
+
+# The outcomes that say something about the source or the moment, and nothing about the file.
+# They too make the exit status 3.
+TROUBLES = frozenset({DAMAGED, PASSING_ERROR})
+
 # Outcomes that are named as they happen, and that make a job's exit status 3.
 NEEDS_A_LOOK = {INVALID, CONFLICT, KEPT, PARTLY_KEPT}
 

@@ -11,11 +11,10 @@ from filemend._jobs.backfill.scope import Scope
 from filemend._jobs.task import Run
 from filemend._model.errors import FilemendError
 from filemend._model.file import File, gaps
-from filemend._model.outcomes import COMPLETE, NO_MATCH, UPDATE
+from filemend._model.outcomes import COMPLETE, NO_MATCH, PASSING_ERROR, TROUBLES, UPDATE
 from filemend._model.progress import Notice, Progress
 from filemend._model.wording import counted
 from filemend._rules.values import digests_of
-from filemend._sources.seeking.findings import PASSING_ERROR, TROUBLES
 from filemend._store.sql.files import position_of
 from filemend._store.sql.store import SqlStore
 from filemend._system.output import explained, whole_file

@@ -18,13 +18,12 @@ from filemend._listings.rows import Unusable
 from filemend._model.file import File
 from filemend._model.job import Reject
 from filemend._model.observation import Observation, Place
-from filemend._model.outcomes import COMPLETE, NO_MATCH
+from filemend._model.outcomes import COMPLETE, DAMAGED, NO_MATCH
 from filemend._model.progress import Notice, Progress
 from filemend._model.selection import EVERYTHING
 from filemend._rules.values import Policy, clash, mended
 from filemend._sources.faults import Damage
 from filemend._sources.scanning import Part, scan_parts
-from filemend._sources.seeking.findings import DAMAGED
 from filemend._store.protocol import Store
 
 # Each commit adds a segment to the spool, so a long scan cannot afford one for every part.

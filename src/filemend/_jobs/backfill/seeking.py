@@ -14,18 +14,19 @@ from filemend._jobs.records import Inputs, Record
 from filemend._jobs.task import Plan, Run, Window
 from filemend._model.file import File
 from filemend._model.observation import Observation
-from filemend._model.outcomes import COMPLETE, CONFLICT, INVALID, NO_MATCH, UPDATE
+from filemend._model.outcomes import (
+    COMPLETE,
+    CONFLICT,
+    DAMAGED,
+    INVALID,
+    NO_MATCH,
+    TROUBLES,
+    UPDATE,
+)
 from filemend._model.progress import Notice
 from filemend._rules.values import Policy, clash, mended
 from filemend._sources.faults import Damage
-from filemend._sources.seeking.findings import (
-    DAMAGED,
-    TROUBLES,
-    Miss,
-    Seeker,
-    form_of,
-    most_hopeful,
-)
+from filemend._sources.seeking.findings import Miss, Seeker, form_of, most_hopeful
 from filemend._sources.seeking.places import Places
 from filemend._store.protocol import Store
 

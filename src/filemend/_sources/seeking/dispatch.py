@@ -15,11 +15,12 @@ from typing import Any, Generic, TypeVar
 
 from msgspec.structs import replace
 
+from filemend._model.outcomes import OTHER_CAPTURES, PASSING_ERROR
 from filemend._model.progress import Notice, Watcher, unwatched
 from filemend._model.wording import duration
 from filemend._sources.seeking.connections import parse_target
 from filemend._sources.seeking.fetching import Reply, Request, fetch
-from filemend._sources.seeking.findings import OTHER_CAPTURES, PASSING_ERROR, Miss
+from filemend._sources.seeking.findings import Miss
 from filemend._sources.seeking.manners import Manners, RequestKind
 
 T = TypeVar("T")

@@ -18,16 +18,11 @@ from urllib3.exceptions import ConnectTimeoutError, HTTPError, NewConnectionErro
 from filemend._model.file import File, known_size
 from filemend._model.limits import MAX_DOWNLOAD_BYTES, MAX_LINE_BYTES, MIN_DOWNLOAD_RATE
 from filemend._model.observation import Observation, Place
+from filemend._model.outcomes import BLOCKED, NO_CAPTURE, OTHER_CAPTURES, PASSING_ERROR
 from filemend._model.wording import byte_size
 from filemend._sources.payload import observe_body
 from filemend._sources.seeking.connections import RefusedAddressError, open_reply, parse_target
-from filemend._sources.seeking.findings import (
-    BLOCKED,
-    NO_CAPTURE,
-    OTHER_CAPTURES,
-    PASSING_ERROR,
-    Miss,
-)
+from filemend._sources.seeking.findings import Miss
 from filemend._sources.seeking.guard import Guard
 from filemend._sources.seeking.manners import RequestKind
 

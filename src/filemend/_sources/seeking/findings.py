@@ -7,23 +7,15 @@ from msgspec import Struct
 
 from filemend._model.file import File
 from filemend._model.observation import Observation
+from filemend._model.outcomes import BLOCKED, DAMAGED, NO_CAPTURE, OTHER_CAPTURES, PASSING_ERROR
 from filemend._rules.values import forms_of, identifies
-
-NO_CAPTURE = "no-capture"
-OTHER_CAPTURES = "other-captures"
-BLOCKED = "blocked"
-DAMAGED = "damaged"
-PASSING_ERROR = "passing-error"
-
-# The outcomes that say something about the source or the moment, and nothing about the file.
-TROUBLES = frozenset({DAMAGED, PASSING_ERROR})
 
 # Where a file missed in several ways, the one that leaves the most hope is its outcome.
 _BY_HOPE = (PASSING_ERROR, DAMAGED, BLOCKED, OTHER_CAPTURES, NO_CAPTURE)
 
 
 class Miss(Struct, frozen=True):
-    """Why a file's bytes were not found: one of the outcomes above, and the details."""
+    """Why a file's bytes were not found: an outcome, and the details."""
 
     outcome: str
     reason: str

@@ -9,22 +9,13 @@ from filemend._model.errors import InputError
 from filemend._model.file import File
 from filemend._model.limits import MAX_CAPTURES_TRIED
 from filemend._model.observation import Observation
+from filemend._model.outcomes import BLOCKED, DAMAGED, NO_CAPTURE, OTHER_CAPTURES, PASSING_ERROR
 from filemend._rules.values import digests_of
 from filemend._sources.cluster import Pool
 from filemend._sources.faults import Damage
 from filemend._sources.records import observe_all_at
 from filemend._sources.seeking.captures import worth_a_look
-from filemend._sources.seeking.findings import (
-    BLOCKED,
-    DAMAGED,
-    NO_CAPTURE,
-    OTHER_CAPTURES,
-    PASSING_ERROR,
-    Finding,
-    Miss,
-    form_of,
-    most_hopeful,
-)
+from filemend._sources.seeking.findings import Finding, Miss, form_of, most_hopeful
 from filemend._sources.seeking.index_table import IndexTable
 from filemend._sources.seeking.originals import originals, without_twins
 from filemend._sources.seeking.shelf import Location, Shelf, leads_outside

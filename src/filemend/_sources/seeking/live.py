@@ -5,18 +5,11 @@ from collections.abc import Iterator, Sequence
 from filemend._model.file import File
 from filemend._model.limits import MAX_REDIRECTS
 from filemend._model.observation import Observation
+from filemend._model.outcomes import BLOCKED, NO_CAPTURE, OTHER_CAPTURES
 from filemend._sources.seeking.connections import parse_target
 from filemend._sources.seeking.dispatch import Dispatcher, Search
 from filemend._sources.seeking.fetching import Reply, Request
-from filemend._sources.seeking.findings import (
-    BLOCKED,
-    NO_CAPTURE,
-    OTHER_CAPTURES,
-    Finding,
-    Miss,
-    form_of,
-    most_hopeful,
-)
+from filemend._sources.seeking.findings import Finding, Miss, form_of, most_hopeful
 from filemend._sources.seeking.guard import Guard
 from filemend._sources.seeking.originals import originals
 

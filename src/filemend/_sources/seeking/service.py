@@ -11,11 +11,12 @@ from urllib3.util import parse_url
 
 from filemend._listings.cdx import Capture, parse_captures
 from filemend._model.errors import InputError, UsageError
+from filemend._model.outcomes import BLOCKED, NO_CAPTURE, PASSING_ERROR
 from filemend._rules.urls import WaybackUrl, parse_wayback
 from filemend._sources.seeking.connections import parse_target
 from filemend._sources.seeking.dispatch import Search
 from filemend._sources.seeking.fetching import Reply, Request
-from filemend._sources.seeking.findings import BLOCKED, NO_CAPTURE, PASSING_ERROR, Miss
+from filemend._sources.seeking.findings import Miss
 
 _PAGE_ROWS = 1000
 _MOST_PAGES = 5

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from filemend._listings.cdx import Capture
 from filemend._model.file import File
 from filemend._model.limits import MAX_URLS_SOUGHT
+from filemend._model.outcomes import NO_CAPTURE, OTHER_CAPTURES
 from filemend._rules.urls import WaybackUrl, parse_wayback, tidy_urls, twin_key
 from filemend._sources.seeking.captures import listed_as
-from filemend._sources.seeking.findings import NO_CAPTURE, OTHER_CAPTURES, Miss, most_hopeful
+from filemend._sources.seeking.findings import Miss, most_hopeful
 
 # For each of a file's short URLs: the same URL with all 14 digits, or why there is none.
 Expansions = dict[str, str | Miss]

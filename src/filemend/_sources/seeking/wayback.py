@@ -8,18 +8,12 @@ from filemend._model.errors import InputError
 from filemend._model.file import File
 from filemend._model.limits import MAX_CAPTURES_TRIED, MAX_REDIRECTS, MAX_URLS_SOUGHT
 from filemend._model.observation import Observation
+from filemend._model.outcomes import NO_CAPTURE, OTHER_CAPTURES
 from filemend._rules.values import digests_of
 from filemend._sources.seeking.captures import by_promise, listed_as, worth_a_look
 from filemend._sources.seeking.dispatch import Dispatcher, Search
 from filemend._sources.seeking.fetching import Reply, Request
-from filemend._sources.seeking.findings import (
-    NO_CAPTURE,
-    OTHER_CAPTURES,
-    Finding,
-    Miss,
-    form_of,
-    most_hopeful,
-)
+from filemend._sources.seeking.findings import Finding, Miss, form_of, most_hopeful
 from filemend._sources.seeking.originals import originals, without_twins
 from filemend._sources.seeking.service import Service, refusal
 from filemend._sources.seeking.stamps import Expansions, expanded, short_urls
