@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -26,3 +28,8 @@ def test_a_worker_that_dies_is_reported_and_replaced():
         with pytest.raises(FilemendError, match="worker process died"):
             workers.submit(os._exit, 7).result()
         assert workers.submit(abs, -1).result() == 1
+
+
+def test_a_worker_whose_parent_dies_as_it_starts_ends_in_silence():
+    script = "import os; from filemend._system.workers import *; Workers()._start(); os._exit(0)"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).stderr == b""

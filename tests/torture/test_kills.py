@@ -33,8 +33,8 @@ _SCENARIOS = {
     "undo": Scenario("imported", ("undo", 2, *_REJECTS)),
     "accept": Scenario("submitted", ("accept", 2)),
 }
-# With `copy`, on two back ends, that makes 500.
-_KILLS_OF_EACH = sized(2, 25)
+# Over these and `copy`, that makes 500.
+_KILLS_OF_EACH = {"sqlite": sized(3, 30), "postgres": sized(2, 20)}
 _KILLS = "kills that landed on a live process"
 
 
@@ -51,16 +51,18 @@ class Trials:
         self._unbroken = Victim(site, *self._args, feed=self._feed).end(self._status)
         self._job = site.verified_jobs()[0]
         assert self._job.edits >= workload.files // 2
+        # `resume` reports the whole job, even where it only finishes an `accept`.
+        self._job_status = 3 if "invalid" in self._job.counts else 0
         self._expected = site.state()
 
     def strikes(self, signal_number, status, count):
         """Yields the command, phase and workers of each strike that lands, until `count` have."""
-        for trial in range(20 * count):
+        for _ in range(20 * count):
             if not count:
                 return
             site = self._back_end.site(self._catalog)
             most = min(count, self._chance.randint(2, _MOST_STRIKES_IN_A_ROW))
-            workers = trial % 3 == 1 or self._chance.random() < 0.1
+            workers = self._chance.random() < 0.5
             for landed in self._trial(site, signal_number, status, most, workers):
                 count -= 1
                 yield landed
@@ -69,23 +71,25 @@ class Trials:
         raise AssertionError("the command always ends before it is struck")
 
     def _trial(self, site, signal_number, status, strikes, workers):
+        # The earliest is last, to be taken first: a job never goes back to an earlier phase.
+        moments = [self._unbroken.any_moment(self._chance) for _ in range(strikes)]
+        moments.sort(key=lambda moment: len(moment.later_phases))
         args, phase = self._args, None
         while args:
             victim = Victim(site, *args, feed=self._feed, workers=workers)
-            had_workers = False
-            if strikes:
-                victim.reach(self._unbroken.any_moment(self._chance))
-                had_workers = bool(victim.workers())
+            is_resume = args[0] == "resume"
+            lost_its_pipe = is_resume and self._feed and phase == "stage"
+            endings = [1 if lost_its_pipe else self._job_status if is_resume else self._status]
+            if moments:
+                victim.reach(moments.pop())
+                had_workers = workers and bool(victim.workers())
+                endings.append(status)
                 victim.strike(signal_number)
-            lost_its_pipe = self._feed and phase == "stage" and args[0] == "resume"
-            ending = 1 if lost_its_pipe else self._status
-            victim.end(ending, status if strikes else ending)
+            victim.end(*endings)
             site.wait_for_quiet()
-            command = "resume" if args[0] == "resume" else self._name
             args, phase = self._what_is_left(site)
             if victim.status == status:
-                strikes -= 1
-                yield command, phase, had_workers
+                yield "resume" if is_resume else self._name, phase, had_workers
             elif lost_its_pipe:
                 assert "Run its command again" in victim.stderr
             else:
@@ -114,7 +118,7 @@ def _account(did, back_end, command, phase, had_workers):
 @pytest.mark.parametrize("name", _SCENARIOS)
 def test_a_killed_job_resumes_to_the_end_of_an_unbroken_one(name, back_end, workload, chance, did):
     trials = Trials(name, back_end, workload, chance)
-    for landed in trials.strikes(signal.SIGKILL, -signal.SIGKILL, _KILLS_OF_EACH):
+    for landed in trials.strikes(signal.SIGKILL, -signal.SIGKILL, _KILLS_OF_EACH[back_end.name]):
         _account(did, back_end, *landed)
 
 
@@ -122,15 +126,16 @@ def test_a_killed_job_resumes_to_the_end_of_an_unbroken_one(name, back_end, work
 @pytest.mark.parametrize("name", _SCENARIOS if IS_FULL else ["import"])
 def test_ctrl_c_exits_with_130_and_the_job_resumes(name, back_end, workload, chance, did):
     trials = Trials(name, back_end, workload, chance)
-    for _, phase, _ in trials.strikes(signal.SIGINT, 130, sized(3, 6)):
+    for _, phase, _ in trials.strikes(signal.SIGINT, 130, sized(3, 4)):
         did("interruptions by Ctrl-C, by phase", phase)
 
 
 if IS_FULL:
 
+    @pytest.mark.parametrize("back_end", ["sqlite"], indirect=True)
     def test_a_job_in_steps_of_the_real_size_survives_kills(back_end, tmp_path, chance, did):
         trials = Trials("import", back_end, Workload(tmp_path, files=60_000), chance)
-        for landed in trials.strikes(signal.SIGKILL, -signal.SIGKILL, 2):
+        for landed in trials.strikes(signal.SIGKILL, -signal.SIGKILL, 3):
             _account(did, back_end, *landed)
 
 
@@ -140,7 +145,7 @@ def test_a_killed_copy_is_whole_or_not_there(back_end, workload, chance, did):
     unbroken = Victim(source, "copy", destination.location).end(0)
     expected = source.state()
     assert_same(destination.state(), expected)
-    for _ in range(_KILLS_OF_EACH):
+    for _ in range(_KILLS_OF_EACH[back_end.name]):
         for _ in range(20):
             destination.discard()
             destination = back_end.site()

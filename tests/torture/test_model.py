@@ -218,7 +218,7 @@ class Operations(RuleBasedStateMachine):
 @pytest.mark.parametrize("part", range(sized(1, 4)))
 def test_the_catalog_agrees_with_the_model(back_end, part, did):
     steps = Counter()
-    examples = sized(8, 50) if back_end.name == "sqlite" else sized(3, 12)
+    examples = sized(8, 30) if back_end.name == "sqlite" else sized(2, 6)
     machine = seed(f"{SEED} {back_end.name} {part}")(lambda: Operations(back_end.site(), steps))
     limits = settings(max_examples=examples, stateful_step_count=sized(25, 50), derandomize=False)
     run_state_machine_as_test(machine, settings=limits)

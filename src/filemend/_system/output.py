@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from filemend._model.errors import FilemendError, UsageError
+from filemend._system.locks import FileLock
 
 
 @contextmanager
@@ -22,12 +23,15 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
             return
         target = path.resolve()
         partial = partial_path(target)
+        # Two writers of one name would mix their bytes, so the second waits.
+        lock = FileLock(partial)
+        lock.wait()
         try:
             with partial.open("wb") as stream:
                 yield stream
             publish(partial, target)
         finally:
-            partial.unlink(missing_ok=True)
+            lock.release()
 
 
 def check_output(name: str, precious: Sequence[str]) -> None:

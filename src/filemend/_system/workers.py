@@ -23,7 +23,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _BOOT = (
-    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
+    "import sys; sys.path[:] = sys.argv[2:]; "
     "from filemend._system.worker import serve; serve(int(sys.argv[1]))"
 )
 
@@ -78,15 +78,13 @@ class Workers(Executor):
     def _start(self) -> "subprocess.Popen[bytes]":
         # A process group of its own keeps a terminal's Ctrl-C for the parent to handle.
         process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _BOOT, str(os.getpid())],
+            [sys.executable, "-P", "-c", _BOOT, str(os.getpid()), *map(str, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             process_group=0,
             pipesize=1 << 20,
         )
         self._processes[threading.get_ident()] = process
-        assert process.stdin is not None
-        pickle.dump(sys.path, process.stdin)
         return process
 
 

@@ -86,8 +86,7 @@ class Sqlite:
         partial = partial_path(target)
         lock = FileLock(partial.with_suffix(".lock"))
         try:
-            while not lock.acquire():
-                time.sleep(_SECONDS_BETWEEN_TRIES)
+            lock.wait()
             try:
                 if _is_vacant(path):
                     with cls.building(partial, str(path)) as db, db.writing():
