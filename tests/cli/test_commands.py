@@ -1,3 +1,4 @@
+import gzip
 import os
 import pty
 import subprocess
@@ -32,6 +33,10 @@ def test_the_catalog_is_named_before_or_after_the_command_or_by_the_environment(
         (["import", "-", "--editor", "a b"], 2, "cannot name an editor"),
         (["import", "-", "--rejects", "no/folder"], 2, "Cannot write"),
         (["import", "absent.jsonl"], 1, "absent.jsonl"),
+        (["load", "."], 1, "give the folder to `scan`"),
+        (["status", "--catalog", "."], 2, "names a folder"),
+        (["copy", "."], 2, "names a folder"),
+        (["copy", "backups/"], 2, "such as backups/catalog.db"),
         (["get", "nonsense"], 2, "neither an ident"),
         (["get", ident(9)], 1, "No file has"),
         (["show", "9"], 1, "no job 9"),
@@ -43,6 +48,29 @@ def test_the_catalog_is_named_before_or_after_the_command_or_by_the_environment(
 def test_a_mistake_gets_its_status_and_a_message_that_names_it(loaded, arguments, status, cause):
     result = loaded(*arguments, status=status)
     assert (cause in result.stderr, result.stdout) == (True, "")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "scan keys -o ./keys",
+        "scan keys -o catalog.db",
+        "export --where keys:keys -o keys",
+        "set release_ids= --where keys:keys --rejects keys",
+    ],
+)
+def test_output_never_replaces_an_input_or_the_catalog(loaded, tmp_path, command):
+    (tmp_path / "keys").write_text(ident(1))
+    arguments = command.split()
+    before = (tmp_path / arguments[-1]).read_bytes()
+    assert "would overwrite" in loaded(*arguments, status=2).stderr
+    assert (tmp_path / arguments[-1]).read_bytes() == before
+
+
+def test_rejects_are_compressed_by_their_suffix_and_read_again(loaded, tmp_path):
+    loaded("import", "-", "--rejects", "rejects.jsonl.gz", stdin=jsonl([row(0), row(9)]))
+    assert b"skip-no-match" in gzip.decompress((tmp_path / "rejects.jsonl.gz").read_bytes())
+    assert loaded.json("import", "rejects.jsonl.gz")["counts"] == {"total": 1, "skip-no-match": 1}
 
 
 def test_jobs_are_listed_newest_first_and_shown_with_diffs(loaded):

@@ -94,10 +94,11 @@ class Catalog:
         from filemend._system.output import check_output, whole_file
 
         store = local(self._store, "`export`")
-        selection, writer = parse_selection(where), writer_for(format)
+        writer = writer_for(format)
         if not isinstance(output, str | os.PathLike):
-            return export(store, selection, writer, output, self._watch)
+            return export(store, parse_selection(where), writer, output, self._watch)
         name = os.fspath(output)
+        selection = parse_selection(where, name)
         check_output(name, [store.location])
         with whole_file(Path(name)) as file, compressed_writer(file, name) as stream:
             return export(store, selection, writer, stream, self._watch)
@@ -175,7 +176,8 @@ class Catalog:
             scheduler=scheduler,
         )
         scanned = stored_addresses(() if indexes else sources)
-        selection, policy = parse_selection(where), Policy(keep_mimetype, keep_urls)
+        selection = parse_selection(where, options.rejects)
+        policy = Policy(keep_mimetype, keep_urls)
         return self._run(Backfill(scanned, as_files, places, retry, selection, policy), options)
 
     def clean_urls(
@@ -196,7 +198,7 @@ class Catalog:
 
         manners = manners_with(request_rates or {}, timeout)
         places = Places(indexes=stored_addresses(indexes), wayback=wayback, manners=manners)
-        return self._run(CleanUrls(parse_selection(where), places), options)
+        return self._run(CleanUrls(parse_selection(where, options.rejects), places), options)
 
     def clean_duplicates(
         self, *, where: Sequence[str] = (), options: JobOptions = _DEFAULTS
@@ -205,7 +207,7 @@ class Catalog:
         from filemend._jobs.chores.duplicates import CleanDuplicates
         from filemend._listings.conditions import parse_selection
 
-        return self._run(CleanDuplicates(parse_selection(where)), options)
+        return self._run(CleanDuplicates(parse_selection(where, options.rejects)), options)
 
     def set(
         self,
@@ -222,7 +224,8 @@ class Catalog:
         assignment = parse_assignments(assignments)
         if bool(where) == all:
             raise UsageError("Say which files to change: either with --where, or with --all.")
-        return self._run(Set.of(assignment, parse_selection(where), where), options)
+        selection = parse_selection(where, options.rejects)
+        return self._run(Set.of(assignment, selection, where), options)
 
     def audit(
         self,

@@ -10,6 +10,7 @@ from typing import BinaryIO
 import click
 
 from filemend._cli import statuses
+from filemend._cli.options import catalog_location
 from filemend._cli.progress import watching
 from filemend._listings.compression import compressed_writer
 from filemend._listings.scanned import scan_line
@@ -17,7 +18,7 @@ from filemend._model.observation import Place
 from filemend._model.progress import Notice, Progress, Watcher
 from filemend._model.wording import byte_size, counted
 from filemend._sources.scanning import Part, scan_parts
-from filemend._system.output import partial_path, whole_file
+from filemend._system.output import check_output, partial_path, whole_file
 
 
 @click.command("scan")
@@ -47,6 +48,8 @@ def scan_command(
       filemend scan papers/ | filemend load -
       filemend scan crawl/*.warc.gz -o seen.jsonl.gz
     """
+    if output != "-":
+        check_output(output, [catalog_location(), *sources])
     with ExitStack() as stack:
         parts = stack.enter_context(
             closing(scan_parts(sources, as_files=as_files, scheduler=scheduler))

@@ -7,6 +7,7 @@ from pathlib import Path
 from zlib import crc32
 
 from filemend._jobs.task import KEPT_REJECTS, Run
+from filemend._listings.compression import compressed_writer
 from filemend._model.job import Reject
 from filemend._model.outcomes import NEEDS_A_LOOK
 from filemend._model.progress import Notice
@@ -48,9 +49,10 @@ class Rejects:
 
     def publish(self, length: int) -> None:
         """Writes the user's file: in the order of the input, unless it is too large to sort."""
-        if self._run.options.rejects is None:
+        name = self._run.options.rejects
+        if name is None:
             return
-        with whole_file(Path(self._run.options.rejects)) as output:
+        with whole_file(Path(name)) as file, compressed_writer(file, name) as output:
             if length:
                 os.truncate(self._path, length)
                 with self._path.open("rb") as lines:

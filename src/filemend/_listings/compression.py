@@ -116,7 +116,10 @@ def _read(stream: BinaryIO, name: str) -> Iterator[bytes]:
 
 
 def _unreadable(name: str, error: OSError) -> InputError:
-    return InputError(f"Cannot read {input_label(name)}: {error.strerror or error}.")
+    message = f"Cannot read {input_label(name)}: {error.strerror or error}."
+    if isinstance(error, IsADirectoryError):
+        message += " Name the listings in it, or give the folder to `scan` or `backfill`."
+    return InputError(message)
 
 
 def _decompressed(blocks: Iterator[bytes], label: str) -> Iterator[bytes]:

@@ -15,6 +15,7 @@ from filemend._model.errors import UsageError
 from filemend._model.file import CONTENT_FIELDS
 from filemend._model.selection import Selection
 from filemend._rules.types import names_of, plain_type
+from filemend._system.output import check_output
 
 _SYNTAX = "Write FIELD=VALUE, missing:FIELD, size=MIN..MAX, size>N, url~TEXT or keys:FILE."
 _COMPARABLE = ("ident", *(name for name in CONTENT_FIELDS if name != "extra"))
@@ -26,8 +27,11 @@ _QUANTITY = re.compile(
 )
 
 
-def parse_selection(conditions: Sequence[str]) -> Selection:
-    """What meets all the conditions. Files of keys are read here, standard input included."""
+def parse_selection(conditions: Sequence[str], output: str | None = None) -> Selection:
+    """What meets all the conditions. Files of keys are read here, standard input included.
+
+    `output`, a file that the caller is going to write, must not be one of them.
+    """
     if isinstance(conditions, str):
         raise UsageError(f"`where` takes a list of conditions: [{conditions!r}].")
     if list(conditions).count("keys:-") > 1:
@@ -35,7 +39,7 @@ def parse_selection(conditions: Sequence[str]) -> Selection:
     selection = Selection()
     for condition in conditions:
         try:
-            selection = replace(selection, **_parse(condition, selection))
+            selection = replace(selection, **_parse(condition, selection, output))
         except Malformed as error:
             raise UsageError(
                 f"Cannot read the condition {shown(condition)}: {error}.\n{_SYNTAX}"
@@ -43,7 +47,7 @@ def parse_selection(conditions: Sequence[str]) -> Selection:
     return selection
 
 
-def _parse(condition: str, so_far: Selection) -> dict[str, Any]:
+def _parse(condition: str, so_far: Selection, output: str | None) -> dict[str, Any]:
     """The fields of the selection that one more condition changes."""
     parts = _CONDITION.fullmatch(condition)
     if parts is None:
@@ -53,6 +57,8 @@ def _parse(condition: str, so_far: Selection) -> dict[str, Any]:
         hint = f"; missing:{word} selects the files that have none" if operator == "=" else ""
         raise Malformed(f"it has no value{hint}")
     if (word, operator) == ("keys", ":") and "\0" not in value:
+        if output:
+            check_output(output, [value])
         return _listed(read_keys(value), so_far)
     value = require_text(value).strip()
     if (word, operator) == ("missing", ":"):

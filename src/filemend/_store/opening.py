@@ -1,5 +1,6 @@
 """From the name of a catalog to its back end."""
 
+import os
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -61,4 +62,7 @@ def _path(location: str) -> Path:
         raise UsageError(
             f"{scheme + is_url!r} cannot name this catalog. Give a path or a postgresql:// URL."
         )
+    if location.endswith("/") or os.path.isdir(location):  # noqa: PTH112 (never raises)
+        example = Path(location, "catalog.db")
+        raise UsageError(f"{location} names a folder. A catalog is a file, such as {example}.")
     return Path(location)
