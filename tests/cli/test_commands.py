@@ -1,9 +1,11 @@
 import gzip
 import os
 import pty
+import sqlite3
 import subprocess
 import sys
 from collections import Counter
+from contextlib import closing
 
 import pytest
 
@@ -82,6 +84,41 @@ def test_jobs_are_listed_newest_first_and_shown_with_diffs(loaded):
     ]
     assert "line 3: skip-no-match" in loaded("show", 2).stdout
     assert loaded.json("resume", 2)["counts"] == shown["counts"]
+
+
+@pytest.mark.parametrize(
+    ("damage", "commands"),
+    [
+        ("job SET report", ["jobs", "show 1", "resume 1", "undo 1", "accept 1"]),
+        ("job SET checkpoint", ["resume 1"]),
+        ("origin SET evidence", ["show 1", f"history {ident(0)}"]),
+        ("editgroup SET extra", ["show 1", f"history {ident(0)}", "undo 1"]),
+    ],
+)
+def test_damaged_json_is_called_damage(loaded, tmp_path, damage, commands):
+    with closing(sqlite3.connect(tmp_path / "catalog.db")) as db, db:
+        db.execute(f"UPDATE {damage} = '{{cut'")
+    for command in commands:
+        message = loaded(*command.split(), status=1).stderr
+        assert ("is damaged" in message, "filemend verify" in message) == (True, True), message
+    assert "unreadable" in loaded("verify", status=1).stdout
+
+
+@pytest.mark.parametrize("command", ["export", "status", "jobs --json", "scan .", "--help"])
+def test_output_that_cannot_be_written_is_named(loaded, command):
+    with open(os.devnull) as read_only:  # noqa: PTH123
+        process = loaded.start(*command.split(), stdout=read_only)
+    _, message = process.communicate()
+    assert process.returncode == 1
+    assert message.decode().startswith("Error: Cannot write to standard output: ")
+    assert message.count(b"\n") == 1
+
+
+def test_a_list_in_another_order_shows_in_a_diff(loaded):
+    first, second = ident(1, "release"), ident(2, "release")
+    for releases in f"{first},{second}", f"{second},{first}":
+        loaded("set", f"release_ids={releases}", "--all")
+    assert "release_ids  (put in another order)" in loaded("history", ident(0)).stdout
 
 
 def test_editors_are_added_once_and_listed(loaded):

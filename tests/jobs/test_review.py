@@ -1,6 +1,6 @@
 import pytest
 
-from filemend import Catalog, ConflictError, JobOptions, UsageError
+from filemend import Catalog, ConflictError, JobOptions, Progress, UsageError
 from filemend._catalog.editing import editing
 from tests.support.samples import dumped, ident, jsonl, row, write_jsonl
 
@@ -31,6 +31,26 @@ def test_accept_skips_and_names_the_editgroups_that_have_moved_on(catalog, rows,
     assert (catalog.get(ident(1)).mimetype, catalog.status().incomplete) == ("text/html", 0)
     assert catalog.reject(job.id).rejected == 1
     assert catalog.undo(job.id).counts == {"total": 2, "update": 2}
+
+
+@pytest.mark.parametrize("status", [0, 3])
+def test_a_resumed_accept_exits_as_an_unbroken_one(
+    catalog, location, tmp_path, on_each_back_end, status
+):
+    def interrupt(event):
+        if isinstance(event, Progress):
+            raise KeyboardInterrupt
+
+    # An invalid row needed a look when the job ran, and is none of its review's business.
+    rows = [*map(row, range(3)), *([] if status else [row(3, size_bytes="x")])]
+    job = catalog.import_(write_jsonl(tmp_path / "rows", rows), options=SUBMIT)
+    if status:
+        catalog.set("content_scope=stub", where=[f"ident={ident(1)}"])
+    with Catalog(location, watch=interrupt) as stopped, pytest.raises(KeyboardInterrupt):
+        stopped.accept(job.id)
+    assert catalog.job(job.id).state == "interrupted"
+    resumed = on_each_back_end.json("resume", job.id, status=status)
+    assert resumed["state"] == ("submitted" if status else "done")
 
 
 def test_a_rejected_job_can_be_neither_accepted_nor_undone(catalog, rows):

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, BinaryIO, Self
 
 from msgspec.structs import replace
 
-from filemend._catalog.keys import files_for, target_for
+from filemend._catalog.damage import explaining_damage
+from filemend._catalog.keys import check_field, files_for, target_for
 from filemend._model.audit import Audit, Finding
 from filemend._model.errors import UsageError
-from filemend._model.file import FIELDS, File, plain
+from filemend._model.file import File, plain
 from filemend._model.history import Change, Editor
 from filemend._model.idents import new_ident, parse_ident
 from filemend._model.job import Job, JobOptions, Reject, Review
@@ -29,6 +30,7 @@ _DEFAULTS = JobOptions()
 _MOST_FAULTS = 100
 
 
+@explaining_damage
 class Catalog:
     """One connection to a catalog. Use it from one thread at a time, and close it.
 
@@ -282,8 +284,7 @@ class Catalog:
         self, job: int, *, field: str | None = None, after: str | None = None, limit: int = 100
     ) -> list[Change]:
         """A page of a job's edits, or of those that change a field. `after` is an edit's id."""
-        if field not in (None, *FIELDS):
-            raise UsageError(f"No field is named {field!r}. Use one of {', '.join(FIELDS)}.")
+        check_field(field)
         self.job(job)
         changes = self._store.history.of_job(job, field=field, after=after, limit=limit)
         return list(map(_plain_change, changes))
@@ -337,6 +338,11 @@ class Catalog:
         from filemend._jobs.engine import run_job
 
         return run_job(self._store, task, options, self._watch)
+
+
+def has_come_to_review(catalog: Catalog, job: int) -> bool:
+    """Whether `accept` has begun on a job that is not running. If so, `resume` finishes that."""
+    return catalog._store.jobs.checkpoint(job).phase == "review"
 
 
 def _plain_change(change: Change) -> Change:

@@ -161,7 +161,7 @@ class Editing:
         return self._file(ident)
 
     def _file(self, ident: str) -> File:
-        file = self._store.files.get([ident]).get(ident)
+        file = self._store.references.file(ident)
         if file is None:
             raise NotFoundError(f"There is no file {ident}.")
         return file

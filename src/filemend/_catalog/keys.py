@@ -1,8 +1,8 @@
-"""From what a person types to a file, a job or an editgroup."""
+"""From what a person types to a file, a job, an editgroup or a field."""
 
 from filemend._model.digests import parse_digest
 from filemend._model.errors import NotFoundError, UsageError
-from filemend._model.file import File
+from filemend._model.file import FIELDS, File
 from filemend._model.idents import parse_ident
 from filemend._store.protocol import Store
 
@@ -39,3 +39,8 @@ def job_for(name: int | str) -> int:
     if isinstance(target, str):
         raise NotFoundError(f"{name} is not a job's number. `filemend jobs` lists the jobs.")
     return target
+
+
+def check_field(name: str | None) -> None:
+    if name not in (None, *FIELDS):
+        raise UsageError(f"No field is named {name!r}. Use one of {', '.join(FIELDS)}.")

@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Lock
 
+from msgspec import DecodeError
+
+from filemend._catalog.damage import damage
 from filemend._model.errors import CatalogError
 from filemend._store.opening import local, open_store
 from filemend._store.sql.sqlite import Sqlite
@@ -39,6 +42,9 @@ class Pool:
             store.close()
             self.close()
             raise
+        except DecodeError as error:
+            self._take_back(store)
+            raise damage(error) from error
         except BaseException:
             self._take_back(store)
             raise

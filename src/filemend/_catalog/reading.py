@@ -46,7 +46,7 @@ class Reading:
 
     def file(self, ident: str) -> File | None:
         """The file in any state. A redirect shows its target's revision and content."""
-        file = self._store.files.get([ident]).get(ident)
+        file = self._store.references.file(ident)
         if file is None or file.redirect is None:
             return file
         with self.one_moment():
@@ -57,11 +57,7 @@ class Reading:
         return replace(target, ident=ident, state="redirect", redirect=file.redirect)
 
     def file_with(self, digest: str) -> File | None:
-        """One of the active files with a digest: at rest, the one whose ident comes first."""
-        if file := self._store.single_lookup.settled(digest):
-            return file
-        files = self._store.files.find([digest]).get(digest)
-        return files[0] if files else None
+        return self._store.references.file_with(digest)
 
     def revision(self, revision: str) -> File | None:
         return self._store.references.revision(revision)
@@ -69,9 +65,9 @@ class Reading:
     def redirects_to(self, ident: str) -> list[str]:
         return [file.ident for file in self._store.files.redirects_to([ident]).get(ident, ())]
 
-    def history(self, ident: str, limit: int) -> list[ShownEdit]:
-        """The accepted edits, newest first."""
-        return self._shown(self._store.history.of_files([ident], limit).get(ident, []))
+    def history(self, ident: str, before: str | None, limit: int) -> list[ShownEdit]:
+        """The accepted edits, newest first, from before the one with an id."""
+        return self._shown(self._store.references.history(ident, before=before, limit=limit))
 
     def edit(self, edit_id: str) -> ShownEdit:
         change = self._store.references.edit(edit_id)
@@ -97,16 +93,16 @@ class Reading:
             last = some[-1].edit_id
 
     def waiting(self, since: str | None, before: str | None, limit: int) -> list[Editgroup]:
-        return self._store.browsing.waiting(period=Period(since, before), limit=limit)
+        return self._store.editgroup_lists.waiting(period=Period(since, before), limit=limit)
 
     def annotations_of(self, editgroup: str, limit: int) -> list[Annotation]:
-        return self._store.annotations.of_editgroup(editgroup, limit=limit)
+        return self._store.annotations.on(editgroup, limit=limit)
 
     def changelog(self, after: int | None, limit: int) -> list[Editgroup]:
         """The newest entries, newest first; or those after an index, oldest first."""
         if after is None:
-            return self._store.browsing.changelog(limit=limit)
-        return self._store.browsing.changelog_after(after, limit=limit)
+            return self._store.editgroup_lists.changelog(limit=limit)
+        return self._store.editgroup_lists.changelog_after(after, limit=limit)
 
     def changelog_entry(self, index: int) -> Editgroup:
         found = self.changelog(index - 1, 1) if index > 0 else []
@@ -133,7 +129,9 @@ class Reading:
         self, editor: str, since: str | None, before: str | None, limit: int
     ) -> list[Editgroup]:
         period = Period(since, before)
-        return self._store.browsing.of_editor(self.editor(editor), period=period, limit=limit)
+        return self._store.editgroup_lists.of_editor(
+            self.editor(editor), period=period, limit=limit
+        )
 
     def annotations_by(
         self, editor: str, since: str | None, before: str | None, limit: int
@@ -141,7 +139,7 @@ class Reading:
         known = self._store.editors.get(editor)
         if known is None:
             return []
-        return self._store.annotations.of_editor(known, period=Period(since, before), limit=limit)
+        return self._store.annotations.by(known, period=Period(since, before), limit=limit)
 
     def _shown(self, changes: Sequence[Change]) -> list[ShownEdit]:
         lenders = [(_lender(change), change.edit_id) for change in changes]

@@ -1,11 +1,12 @@
 """The commands that apply one rule to the selected files: `clean` and `set`."""
 
+from typing import Any
+
 import click
 
-from filemend._cli.backfill import request_options
 from filemend._cli.options import job_options, opened_catalog, where_option
 from filemend._cli.reports import report
-from filemend._model.job import JobOptions
+from filemend._cli.seeking import index_option, request_options
 
 
 @click.group("clean")
@@ -21,27 +22,13 @@ def clean_command() -> None:
 
 @clean_command.command("urls")
 @click.argument("more_indexes", nargs=-1, type=click.Path(readable=False), metavar="")
-@click.option(
-    "--index",
-    "indexes",
-    multiple=True,
-    type=click.Path(readable=False),
-    metavar="CDX...",
-    help="Expand short Wayback stamps from these CDX or CDXJ files.",
-)
+@index_option("Expand short Wayback stamps from these CDX or CDXJ files.")
 @click.option("--wayback", metavar="URL", help="Expand them at this Wayback Machine or pywb.")
 @request_options
 @where_option
 @job_options
 def urls_command(
-    more_indexes: tuple[str, ...],
-    indexes: tuple[str, ...],
-    wayback: str | None,
-    request_rates: dict[str, float],
-    timeout: float | None,
-    where: tuple[str, ...],
-    options: JobOptions,
-    as_json: bool,
+    more_indexes: tuple[str, ...], indexes: tuple[str, ...], as_json: bool, **request: Any
 ) -> int:
     """Drop redundant URLs, and mend labels.
 
@@ -53,27 +40,19 @@ def urls_command(
       filemend clean urls --dry-run --limit 10000
       filemend clean urls --index crawl-*.cdx.gz
     """
-    # The shell makes arguments of all but the first of `--index *.cdx`.
     if more_indexes and not indexes:
         raise click.UsageError(
             f"Got an unexpected argument, {more_indexes[0]!r}. Is it an --index?"
         )
     with opened_catalog() as catalog:
-        job = catalog.clean_urls(
-            indexes=indexes + more_indexes,
-            wayback=wayback,
-            request_rates=request_rates,
-            timeout=timeout,
-            where=where,
-            options=options,
-        )
+        job = catalog.clean_urls(indexes=indexes + more_indexes, **request)
     return report(job, as_json)
 
 
 @clean_command.command("duplicates")
 @where_option
 @job_options
-def duplicates_command(where: tuple[str, ...], options: JobOptions, as_json: bool) -> int:
+def duplicates_command(as_json: bool, **request: Any) -> int:
     """Merge the active files that have one SHA-1.
 
     The most complete one gains the URLs, release ids and extra of the others, which redirect to it.
@@ -84,22 +63,16 @@ def duplicates_command(where: tuple[str, ...], options: JobOptions, as_json: boo
       filemend clean duplicates --submit
     """
     with opened_catalog() as catalog:
-        job = catalog.clean_duplicates(where=where, options=options)
+        job = catalog.clean_duplicates(**request)
     return report(job, as_json)
 
 
 @click.command("set")
 @click.argument("assignments", nargs=-1, required=True, metavar="FIELD=VALUE...")
 @where_option
-@click.option("--all", "every_file", is_flag=True, help="Change every file, without --where.")
+@click.option("--all", is_flag=True, help="Change every file, without --where.")
 @job_options
-def set_command(
-    assignments: tuple[str, ...],
-    where: tuple[str, ...],
-    every_file: bool,
-    options: JobOptions,
-    as_json: bool,
-) -> int:
+def set_command(assignments: tuple[str, ...], as_json: bool, **request: Any) -> int:
     """Set fields on the selected files.
 
     FIELD is mimetype, content_scope, release_ids, urls, extra or extra.KEY, and never a size or a
@@ -111,5 +84,5 @@ def set_command(
       filemend set release_ids= --where keys:idents.txt --dry-run
     """
     with opened_catalog() as catalog:
-        job = catalog.set(*assignments, where=where, all=every_file, options=options)
+        job = catalog.set(*assignments, **request)
     return report(job, as_json)

@@ -3,6 +3,7 @@
 import click
 from msgspec.structs import asdict
 
+from filemend._catalog.catalog import has_come_to_review
 from filemend._catalog.keys import job_for
 from filemend._cli import statuses
 from filemend._cli.options import (
@@ -93,7 +94,10 @@ def resume_command(job: int, as_json: bool) -> int:
     """
     with opened_catalog() as catalog:
         resumed = catalog.resume(job)
-    return report(resumed, as_json)
+        was_accepting = has_come_to_review(catalog, job)
+    status = report(resumed, as_json)
+    # An accept leaves a job submitted only if it has skipped some of its editgroups.
+    return _status_of_review(has_skipped=resumed.state == "submitted") if was_accepting else status
 
 
 @click.command("undo")
@@ -158,4 +162,8 @@ def _report_review(job: Job, review: Review, summary: str, as_json: bool) -> int
         echo_json(job_json(job) | asdict(review))
     else:
         echo(summary)
-    return statuses.NEEDS_A_LOOK if review.skipped else statuses.DONE
+    return _status_of_review(has_skipped=bool(review.skipped))
+
+
+def _status_of_review(*, has_skipped: bool) -> int:
+    return statuses.NEEDS_A_LOOK if has_skipped else statuses.DONE

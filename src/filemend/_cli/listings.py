@@ -1,9 +1,11 @@
 """The commands that read and write listings: `load`, `import` and `export`."""
 
 import sys
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import click
 
@@ -65,12 +67,7 @@ _listing_options = stacked(
 )
 @job_options
 def load_command(
-    inputs: tuple[str, ...],
-    format: str | None,
-    columns: dict[str, str],
-    all_captures: bool,
-    options: JobOptions,
-    as_json: bool,
+    inputs: tuple[str, ...], options: JobOptions, as_json: bool, **request: Any
 ) -> int:
     """Create files from a Fatcat dump or another listing.
 
@@ -86,32 +83,32 @@ def load_command(
     for name in inputs:
         if name != "-" and not Path(name).exists():
             raise InputError(f"Cannot read {name}: there is no such file.")
-    with ExitStack() as stack:
-        location = catalog_location()
-        if options.dry_run and "://" not in location and not Path(location).exists():
-            location = stack.enter_context(TemporaryDirectory()) + "/empty.db"
-        create = not options.dry_run or location != catalog_location()
-        watch = stack.enter_context(watching())
-        catalog = stack.enter_context(Catalog(location, create=create, watch=watch))
-        job = catalog.load(
-            *inputs, format=format, columns=columns, all_captures=all_captures, options=options
-        )
+    with _catalog_to_load(options) as catalog:
+        job = catalog.load(*inputs, options=options, **request)
     return report(job, as_json)
+
+
+@contextmanager
+def _catalog_to_load(options: JobOptions) -> Iterator[Catalog]:
+    """A dry run creates no catalog: where there is none, it plans against an empty stand-in."""
+    location = catalog_location()
+    if not options.dry_run or "://" in location or Path(location).exists():
+        with opened_catalog(create=not options.dry_run) as catalog:
+            yield catalog
+        return
+    with (
+        TemporaryDirectory() as folder,
+        watching() as watch,
+        Catalog(Path(folder, "empty.db"), create=True, watch=watch) as catalog,
+    ):
+        yield catalog
 
 
 @click.command("import")
 @_listing_options
 @policy_options
 @job_options
-def import_command(
-    inputs: tuple[str, ...],
-    format: str | None,
-    columns: dict[str, str],
-    keep_mimetype: bool,
-    keep_urls: bool,
-    options: JobOptions,
-    as_json: bool,
-) -> int:
+def import_command(inputs: tuple[str, ...], as_json: bool, **request: Any) -> int:
     """Complete and correct files from observations of their bytes.
 
     Missing values are filled and wrong types replaced. Sizes and digests are never overwritten, and
@@ -123,14 +120,7 @@ def import_command(
       filemend import rows.json.gz --rejects rejects.jsonl
     """
     with opened_catalog() as catalog:
-        job = catalog.import_(
-            *inputs,
-            format=format,
-            columns=columns,
-            keep_mimetype=keep_mimetype,
-            keep_urls=keep_urls,
-            options=options,
-        )
+        job = catalog.import_(*inputs, **request)
     return report(job, as_json)
 
 

@@ -1,7 +1,5 @@
 """The `filemend` command: it finds a subcommand, runs it, and turns errors into exit statuses."""
 
-import io
-import os
 import signal
 import sys
 from importlib import import_module
@@ -9,7 +7,7 @@ from typing import NoReturn
 
 import click
 
-from filemend._cli import statuses
+from filemend._cli import statuses, streams
 from filemend._model.errors import FilemendError, UsageError
 from filemend._model.program import NAME, VERSION
 
@@ -70,8 +68,7 @@ def filemend(ctx: click.Context, catalog: str | None) -> None:
 def run(command: click.Command, name: str) -> NoReturn:
     """Runs a command, whose return value, if any, is the exit status."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    _replace_closed_streams()
-    _buffer_output()
+    streams.prepare()
     try:
         status = command.main(prog_name=name, standalone_mode=False)
         sys.stdout.flush()
@@ -81,38 +78,19 @@ def run(command: click.Command, name: str) -> NoReturn:
     except (click.Abort, KeyboardInterrupt):
         status = statuses.INTERRUPTED
     except BrokenPipeError:
-        _abandon_output()
+        streams.abandon_output()
         status = statuses.FAILED
     except (FilemendError, OSError) as error:
-        _abandon_output()
-        click.echo(f"Error: {error}", err=True)
+        streams.abandon_output()
+        click.echo(f"Error: {_in_words(error)}", err=True)
         status = statuses.WRONG_USAGE if isinstance(error, UsageError) else statuses.FAILED
     sys.exit(status or statuses.DONE)
 
 
-def _replace_closed_streams() -> None:
-    """Python makes None of a closed stream. Instead, data fails as in other tools; messages go."""
-    streams = ("stdin", os.O_WRONLY, "r"), ("stdout", os.O_RDONLY, "w"), ("stderr", os.O_RDWR, "w")
-    for name, access, mode in streams:
-        if getattr(sys, name) is None:
-            descriptor = os.open(os.devnull, access)
-            os.set_inheritable(descriptor, True)
-            setattr(sys, name, os.fdopen(descriptor, mode))
-
-
-def _buffer_output() -> None:
-    """With PYTHONUNBUFFERED, a write that a full disk cuts short would pass for a whole one."""
-    if isinstance(raw := getattr(sys.stdout, "buffer", None), io.FileIO):
-        encoding, errors = sys.stdout.encoding, sys.stdout.errors
-        sys.stdout = os.fdopen(raw.fileno(), "w", 1, encoding, errors, closefd=False)
-
-
-def _abandon_output() -> None:
-    """Keeps Python from failing once more as it flushes standard output at exit."""
-    try:
-        sys.stdout.flush()
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def _in_words(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    return str(error)
 
 
 def main() -> NoReturn:

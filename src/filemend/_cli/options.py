@@ -1,4 +1,7 @@
-"""Options that many commands share."""
+"""Options that many commands share.
+
+An option is named as the argument of the `Catalog` method is, so a command can pass it on as it is.
+"""
 
 import os
 from collections.abc import Callable, Iterator
@@ -13,11 +16,12 @@ from filemend._cli.progress import watching
 from filemend._model.job import JobOptions
 
 Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
 
 DEFAULT_CATALOG = "catalog.db"
 
 
-def stacked(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+def stacked(*decorators: Decorator) -> Decorator:
     """One decorator of several, whose options appear in the order given."""
 
     def decorate(command: Command) -> Command:
@@ -47,6 +51,12 @@ where_option = click.option(
     metavar="CONDITION",
     help="Only files that meet it: FIELD=VALUE, missing:FIELD, size=MIN..MAX, url~TEXT or "
     "keys:FILE. May be repeated.",
+)
+source_options = stacked(
+    click.option("--as-files", is_flag=True, help="Read web archives as plain files."),
+    click.option(
+        "--scheduler", metavar="ADDRESS", help="Read on the workers of this Dask scheduler."
+    ),
 )
 policy_options = stacked(
     click.option("--keep-mimetype", is_flag=True, help="Never replace a stored type."),

@@ -4,11 +4,14 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from filemend._catalog.presenting import corrections_of, outcomes_of
 from filemend._cli import statuses
 from filemend._cli.showing import diff_json, echo, echo_diff, echo_json, echo_table
 from filemend._model.job import Forecast, Job
 from filemend._model.outcomes import NEEDS_A_LOOK, TROUBLES
 from filemend._model.wording import byte_size, counted, duration
+
+_CORRECTIONS_SHOWN = 10
 
 
 def report(job: Job, as_json: bool) -> int:
@@ -34,18 +37,13 @@ def echo_job(job: Job) -> None:
         echo(f"Dry run of {job.kind}, in {seconds}. Nothing was changed.")
     else:
         echo(f"Job {job.id} ({job.kind}, by {job.editor}): {job.state}, after {seconds}.")
-    echo_table(sorted(job.counts.items(), key=lambda item: -item[1]), indent="  ")
+    echo_table([("total", job.counts["total"]), *outcomes_of(job)], indent="  ")
     if job.changes:
         fields = ", ".join(f"{name} {files:,}" for name, files in job.changes.items())
         echo(f"{counted(job.edits, 'edit')} in {counted(job.editgroups, 'editgroup')}: {fields}.")
-    corrections = [
-        (files, f"{old} -> {new}")
-        for old, by_new in job.corrections.items()
-        for new, files in by_new.items()
-    ]
-    if corrections:
+    if corrections := corrections_of(job)[:_CORRECTIONS_SHOWN]:
         echo("Types replaced:")
-        echo_table(sorted(corrections, reverse=True)[:10], indent="  ")
+        echo_table([(files, f"{old} -> {new}") for old, new, files in corrections], indent="  ")
     if job.forecast:
         _echo_forecast(job, job.forecast)
     else:

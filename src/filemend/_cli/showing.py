@@ -1,13 +1,12 @@
 """How results are printed: as JSON for programs, and as aligned text for people."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import click
-from msgspec import json, to_builtins
+from msgspec import json
 
-from filemend._model.file import Url
+from filemend._catalog.presenting import FieldChange, field_changes, spelled
 from filemend._model.history import Change
 from filemend._model.wording import printable
 
@@ -60,15 +59,7 @@ def change_json(change: Change) -> dict[str, Any]:
 
 
 def echo_diff(diff: Mapping[str, tuple[Any, Any]], evidence: Any) -> None:
-    rows: list[tuple[str, str]] = []
-    for name, (old, new) in diff.items():
-        if isinstance(new, tuple):
-            rows += [(name, f"- {spelled(item)}") for item in _only_in(old, new)]
-            rows += [(name, f"+ {spelled(item)}") for item in _only_in(new, old)]
-        else:
-            rows.append(
-                (name, spelled(new) if old is None else f"{spelled(old)} -> {spelled(new)}")
-            )
+    rows = [(change.field, line) for change in field_changes(diff) for line in _lines(change)]
     if isinstance(evidence, dict):
         rows.append(("evidence", ", ".join(f"{k} {spelled(v)}" for k, v in evidence.items())))
     elif evidence is not None:
@@ -76,20 +67,16 @@ def echo_diff(diff: Mapping[str, tuple[Any, Any]], evidence: Any) -> None:
     echo_table(rows, indent="    ")
 
 
-def spelled(value: Any) -> str:
-    if isinstance(value, Url):
-        return f"{value.url} ({value.rel})"
-    if value is None:
-        return "(none)"
-    return value if isinstance(value, str) else json.encode(to_builtins(value)).decode()
-
-
 def moment(timestamp: str | None) -> str:
     return timestamp[:19].replace("T", " ") if timestamp else ""
 
 
-def _only_in(these: Sequence[Any], those: Sequence[Any]) -> list[Any]:
-    return list((Counter(these) - Counter(those)).elements())
+def _lines(change: FieldChange) -> list[str]:
+    removed, added = [*map(spelled, change.removed)], [*map(spelled, change.added)]
+    if not change.is_list:
+        return [" -> ".join(removed + (added or ["(none)"]))]
+    lines = [f"- {item}" for item in removed] + [f"+ {item}" for item in added]
+    return lines or ["(put in another order)"]
 
 
 def _cell(value: Any) -> str:

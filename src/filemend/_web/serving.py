@@ -1,5 +1,6 @@
 """Runs an application on a port."""
 
+import gc
 import socket
 import sys
 
@@ -55,4 +56,6 @@ def serve(app: ASGIApp, listener: socket.socket) -> None:
         timeout_graceful_shutdown=_SECONDS_TO_FINISH_REQUESTS,
     )
     sys.setswitchinterval(_SECONDS_BETWEEN_THREAD_SWITCHES)
+    # A full collection would otherwise walk every loaded module, in the middle of some request.
+    gc.freeze()
     uvicorn.Server(config).run([listener])

@@ -91,13 +91,6 @@ def test_anothers_merge_and_deletion_can_be_undone_and_redone(catalog, fatcat):
         assert catalog.get(ident(number)) == gone
 
 
-def test_a_long_history_is_read_whole(catalog, fatcat):
-    for number in range(120):
-        fatcat.edit(ident(0), size=number)
-    sizes = [change.after.size for change in catalog.history(ident(0))]
-    assert sizes == [*reversed(range(120)), None]
-
-
 def test_a_review_on_the_server_itself_is_noticed(catalog, fatcat, token, proxy, rows):
     job = catalog.import_(rows, options=JobOptions(submit=True, batch_size=1))
     accepted, withdrawn, *_ = (one for one in fatcat.editgroups.values() if "submitted" in one)

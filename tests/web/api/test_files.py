@@ -121,6 +121,9 @@ def test_history_holds_the_accepted_edits_newest_first(admin):
     assert history[0]["changelog_entry"]["index"] == admin.last_index()
     assert admin.get(f"{path}?limit=2") == history[:2]
     assert admin.get(f"{path}?limit=0") == []
+    pages = [admin.get(f"{path}?limit=1&before_edit={one['edit']['edit_id']}") for one in history]
+    assert pages == [history[1:2], history[2:], []]
+    assert admin.get(f"{path}?limit=0") == []
 
 
 def test_a_batch_is_created_and_accepted_whole_or_not_at_all(admin, editor):

@@ -19,5 +19,5 @@ class Conflict(Struct, frozen=True):
 def conflict_in(store: SqlStore, editgroup: Editgroup) -> Conflict | None:
     if editgroup.accepted or editgroup.rejected:
         return None
-    files, clashes = store.views.moved_on(editgroup.ident, limit=_EXPLAINED)
+    files, clashes = store.reviews.moved_on(editgroup.ident, limit=_EXPLAINED)
     return Conflict(editgroup, files, clashes) if files else None

@@ -39,9 +39,9 @@ class Decisions:
             Catalog.undo,
             target,
             options=options,
-            has_begun=lambda: self._store.views.undone_by(target) is not None,
+            has_begun=lambda: self._store.aftermath.undone_by(target) is not None,
         )
-        job = self._store.views.undone_by(target)
+        job = self._store.aftermath.undone_by(target)
         assert job is not None
         return job
 

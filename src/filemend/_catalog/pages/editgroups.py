@@ -52,14 +52,14 @@ def editgroup_view(
 ) -> EditgroupView:
     editgroup = Reading(store).editgroup(ident)
     changes = store.history.of_editgroup(ident, after=after_edit, limit=DIFFS + 1)
-    comments = store.views.comments(ident, before=before_comment, limit=_COMMENTS + 1)
+    comments = store.annotations.on(ident, before=before_comment, limit=_COMMENTS + 1)
     job = editgroup.job
-    undone_by = store.views.undone_by(ident)
+    undone_by = store.aftermath.undone_by(ident)
     if undone_by is None and job and editgroup.accepted:
-        undone_by = store.views.undone_by(job)
+        undone_by = store.aftermath.undone_by(job)
     return EditgroupView(
         editgroup,
-        store.views.sizes([editgroup])[0],
+        store.editgroup_lists.sizes([editgroup])[0],
         page_of(changes, DIFFS, attrgetter("edit_id")),
         page_of(comments, _COMMENTS, attrgetter("annotation_id")),
         conflict_in(store, editgroup),
@@ -69,7 +69,7 @@ def editgroup_view(
 
 
 def changelog(store: SqlStore, before: int | None) -> Page[Listed]:
-    found = store.browsing.changelog(before=before, limit=ROWS + 1)
+    found = store.editgroup_lists.changelog(before=before, limit=ROWS + 1)
     return _listed(store, found, attrgetter("changelog_index"))
 
 
@@ -80,7 +80,7 @@ def editgroups_of_job(
     if only_waiting:
         found = waiting_of_job(store, job, after=after, limit=ROWS + 1)
     else:
-        found = store.views.editgroups_of_job(job, after=after, limit=ROWS + 1)
+        found = store.editgroup_lists.of_job(job, after=after, limit=ROWS + 1)
     return _listed(store, found, attrgetter("ident"))
 
 
@@ -96,12 +96,12 @@ def editor_view(store: SqlStore, name: str, before: str | None) -> EditorView:
     editor = store.editors.named(name) or (name.isalnum() and store.editors.get(name))
     if not editor:
         raise NotFoundError(f"There is no editor {name!r}.")
-    found = store.browsing.of_editor(editor, before=before, limit=ROWS + 1)
+    found = store.editgroup_lists.of_editor(editor, before=before, limit=ROWS + 1)
     editgroups = _listed(store, found, attrgetter("ident"))
     if before:
         return EditorView(editor, [], [], editgroups)
     jobs = [job for job in store.jobs.page(limit=_JOBS_READ) if job.editor == editor.name]
-    comments = store.annotations.of_editor(editor, limit=_LATEST)
+    comments = store.annotations.by(editor, limit=_LATEST)
     return EditorView(editor, jobs[:_LATEST], comments, editgroups)
 
 
@@ -109,7 +109,7 @@ def _listed(
     store: SqlStore, found: list[Editgroup], key: Callable[[Editgroup], object]
 ) -> Page[Listed]:
     page = page_of(found, ROWS, key)
-    return Page(list(map(Listed, page.items, store.views.sizes(page.items))), page.next)
+    return Page(list(map(Listed, page.items, store.editgroup_lists.sizes(page.items))), page.next)
 
 
 def _next_waiting(store: SqlStore, job: int, ident: str) -> str | None:

@@ -28,7 +28,7 @@ def file_view(store: SqlStore, key: str, before: str | None) -> FileView:
     except UsageError as error:
         raise NotFoundError(str(error)) from None
     merged = store.files.redirects_to([file.ident]).get(file.ident, [])
-    history = store.views.history(file.ident, before=before, limit=DIFFS + 1)
+    history = store.references.history(file.ident, before=before, limit=DIFFS + 1)
     return FileView(
         file,
         field_names(gaps(file)),

@@ -5,13 +5,12 @@ from operator import attrgetter, itemgetter
 
 from msgspec import Struct
 
+from filemend._catalog.keys import check_field
 from filemend._catalog.pages.conflicts import Conflict
 from filemend._catalog.pages.paging import DIFFS, ROWS, Page, page_of
 from filemend._catalog.pages.review import first_conflicts
 from filemend._jobs.task import KEPT_REJECTS
 from filemend._model.annotation import Annotation
-from filemend._model.errors import UsageError
-from filemend._model.file import FIELDS
 from filemend._model.history import Change
 from filemend._model.job import Job, Reject
 from filemend._model.outcomes import NEEDS_A_LOOK
@@ -71,22 +70,6 @@ class JobView(Struct, frozen=True):
         applied = self.tally.accepted if self.tally else self.job.edits
         return bool(applied) and not self.is_active and self.job.undone_by is None
 
-    @property
-    def outcomes(self) -> list[tuple[str, int]]:
-        """The commonest first."""
-        seen = [item for item in self.job.counts.items() if item[0] != "total"]
-        return sorted(seen, key=itemgetter(1), reverse=True)
-
-    @property
-    def corrections(self) -> list[tuple[str, str, int]]:
-        """Each old and new type with its number of files, the commonest first."""
-        pairs = [
-            (old, new, files)
-            for old, by_new in self.job.corrections.items()
-            for new, files in by_new.items()
-        ]
-        return sorted(pairs, key=itemgetter(2), reverse=True)
-
 
 class RejectsView(Struct, frozen=True):
     job: Job
@@ -101,15 +84,16 @@ def jobs(store: SqlStore, before: int | None) -> Page[Job]:
 
 
 def job_view(store: SqlStore, job_id: int, field: str | None, after: str | None) -> JobView:
-    if field not in (None, *FIELDS):
-        raise UsageError(f"No field is named {field!r}. Use one of {', '.join(FIELDS)}.")
+    check_field(field)
     job = store.jobs.get(job_id)
-    decisions = store.views.decisions(job_id, since=job.updated)
-    tally = Tally(*decisions) if decisions else None
+    counts = store.reviews.tally(job_id, since=job.updated)
+    tally = Tally(*counts) if counts else None
     rejects = [
         reject
         for outcome in _rejected_outcomes(store, job_id)
-        for _, reject in store.views.rejects(job_id, outcome=outcome, limit=_REJECTS_OF_AN_OUTCOME)
+        for _, reject in store.aftermath.rejects(
+            job_id, outcome=outcome, limit=_REJECTS_OF_AN_OUTCOME
+        )
     ]
     changes = store.history.of_job(job_id, field=field, after=after, limit=DIFFS + 1)
     return JobView(
@@ -118,7 +102,7 @@ def job_view(store: SqlStore, job_id: int, field: str | None, after: str | None)
         tally,
         first_conflicts(store, job) if job.state == "submitted" else [],
         rejects,
-        store.views.comments(job_id, limit=_COMMENTS),
+        store.annotations.on(job_id, limit=_COMMENTS),
         page_of(changes, DIFFS, attrgetter("edit_id")),
     )
 
@@ -131,13 +115,13 @@ def rejects_view(
     counts = [(name, job.counts.get(name, 0)) for name in outcomes]
     if outcome not in (None, *outcomes):
         return RejectsView(job, counts, Page([]))
-    found = store.views.rejects(job_id, outcome=outcome, after=after or 0, limit=ROWS + 1)
+    found = store.aftermath.rejects(job_id, outcome=outcome, after=after or 0, limit=ROWS + 1)
     page = page_of(found, ROWS, itemgetter(0))
     return RejectsView(job, counts, Page([reject for _, reject in page.items], page.next))
 
 
 def _rejected_outcomes(store: SqlStore, job_id: int) -> list[str]:
-    outcomes = store.views.rejected_outcomes(job_id)
+    outcomes = store.aftermath.rejected_outcomes(job_id)
     return sorted(outcomes, key=lambda name: (name not in NEEDS_A_LOOK, name))
 
 

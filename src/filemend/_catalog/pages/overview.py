@@ -24,7 +24,8 @@ def overview(store: SqlStore) -> Overview:
     jobs = store.jobs.page(limit=_JOBS_READ)
     effective = [job for job in jobs if job.state in ("done", "undone") and job.edits and job.files]
     has_waiting = bool(
-        store.views.waiting_jobs(after=0, limit=1) or store.browsing.waiting_outside_jobs(limit=1)
+        store.reviews.waiting_jobs(after=0, limit=1)
+        or store.editgroup_lists.waiting_outside_jobs(limit=1)
     )
     trend = effective[:_JOBS_CHARTED][::-1]
     return Overview(store.status(), jobs[:_JOBS_LISTED], trend, has_waiting)

@@ -37,8 +37,8 @@ class ReviewView(Struct, frozen=True):
 
 def review_view(store: SqlStore, after_job: int | None, after_editgroup: str | None) -> ReviewView:
     """Both lists start with what has waited longest."""
-    jobs = page_of(store.views.waiting_jobs(after=after_job or 0, limit=_JOBS + 1), _JOBS, int)
-    found = store.browsing.waiting_outside_jobs(after=after_editgroup, limit=_EDITGROUPS + 1)
+    jobs = page_of(store.reviews.waiting_jobs(after=after_job or 0, limit=_JOBS + 1), _JOBS, int)
+    found = store.editgroup_lists.waiting_outside_jobs(after=after_editgroup, limit=_EDITGROUPS + 1)
     editgroups = page_of(found, _EDITGROUPS, attrgetter("ident"))
     return ReviewView(
         Page([_of_job(store, store.jobs.get(job)) for job in jobs.items], jobs.next),
@@ -62,8 +62,8 @@ def _of_job(store: SqlStore, job: Job) -> Waiting:
     changes: list[Change] = []
     for ident in store.reviews.waiting(job.id, limit=_SHOWN):
         changes += store.history.of_editgroup(ident, limit=_SHOWN - len(changes))
-    comments = store.views.comments(job.id, limit=_SHOWN)
-    size = store.views.count_waiting(job.id)
+    comments = store.annotations.on(job.id, limit=_SHOWN)
+    size = store.reviews.count_waiting(job.id)
     return Waiting(job, None, size, changes, comments, first_conflicts(store, job))
 
 
@@ -72,8 +72,8 @@ def _of_editgroup(store: SqlStore, editgroup: Editgroup) -> Waiting:
     return Waiting(
         None,
         editgroup,
-        store.views.sizes([editgroup])[0],
+        store.editgroup_lists.sizes([editgroup])[0],
         store.history.of_editgroup(editgroup.ident, limit=_SHOWN),
-        store.views.comments(editgroup.ident, limit=_SHOWN),
+        store.annotations.on(editgroup.ident, limit=_SHOWN),
         [conflict] if conflict else [],
     )

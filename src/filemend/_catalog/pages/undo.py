@@ -36,13 +36,13 @@ class UndoPreview(Struct, frozen=True):
 def check_undo(store: SqlStore, target: int | str) -> None:
     """Raises unless the target can be undone now."""
     Undo(target).check(store)
-    if undo := store.views.undone_by(target):
+    if undo := store.aftermath.undone_by(target):
         raise ConflictError(f"Job {undo} undoes it already. That job can be resumed, or undone.")
 
 
 def preview(store: SqlStore, target: int | str) -> UndoPreview:
     check_undo(store, target)
-    edits, sample = store.views.sample(target, SAMPLE)
+    edits, sample = store.aftermath.sample(target, SAMPLE)
     is_estimate = edits > MOST_WEIGHED
     plan = _plan_sample(store, target, sample) if is_estimate else _plan_whole(store, target)
     examined = plan.counts.total()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from filemend._model.file import File, absent
 from filemend._model.history import Change, Editgroup, Editor
 from filemend._model.idents import parse_uuid
+from filemend._model.limits import MAX_PAGE
 from filemend._store.fatcat.client import CONNECTIONS, Client, spread
 from filemend._store.fatcat.editgroups import FatcatEditgroups
 from filemend._store.fatcat.files import FatcatFiles
@@ -109,15 +110,23 @@ class FatcatHistory:
         }
 
     def _entries(self, ident: str) -> list[WireHistoryEntry]:
-        """A file's whole history, newest first. The API has a limit, but no cursor."""
-        limit = _FIRST_HISTORY_LIMIT
+        """A file's whole history, newest first.
+
+        Fatcat takes any limit and ignores the cursor. filemend has a ceiling and honours it.
+        """
+        # By id, as two accepts at once put a group into Fatcat's changelog twice.
+        found: dict[str, WireHistoryEntry] = {}
+        limit, cursor = _FIRST_HISTORY_LIMIT, ""
         while True:
-            path = f"/file/{ident}/history?limit={limit}"
+            path = f"/file/{ident}/history?limit={limit}{cursor}"
             entries = self._client.call("GET", path, list[WireHistoryEntry])
+            page = {entry.edit.edit_id: entry for entry in entries}
+            began_again = not page.keys().isdisjoint(found)
+            found = page if began_again else found | page
             if len(entries) < limit:
-                # Two accepts at once put a group into Fatcat's changelog twice.
-                return list({entry.edit.edit_id: entry for entry in entries}.values())
-            limit *= 10
+                return list(found.values())
+            limit = 10 * limit if began_again else min(10 * limit, MAX_PAGE)
+            cursor = f"&before_edit={entries[-1].edit.edit_id}"
 
     def _with_time(self, group: WireEditgroup) -> Editgroup:
         path = f"/changelog/{group.changelog_index}"

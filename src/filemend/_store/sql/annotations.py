@@ -14,6 +14,8 @@ from filemend._store.sql.periods import ALWAYS, Period
 
 _SQL = statements(__file__)
 
+_END = 2**63 - 1
+
 
 class SqlAnnotations:
     def __init__(self, db: Database, ids: Ids, editors: SqlEditors) -> None:
@@ -39,19 +41,25 @@ class SqlAnnotations:
         annotation_id = self._ids.annotations.uuid(number)
         return Annotation(annotation_id, editgroup, editor, created, comment, extra)
 
-    def of_editgroup(self, ident: str, *, limit: int) -> list[Annotation]:
-        """Newest first."""
-        return self._page("editgroup", self._ids.editgroups.number_of_ident(ident), ALWAYS, limit)
+    def on(self, target: int | str, *, before: str | None = None, limit: int) -> list[Annotation]:
+        """On an editgroup, or on any of a job's: newest first, from before an annotation's id."""
+        if isinstance(target, int):
+            column, number = "job", target
+        else:
+            column, number = "id", self._ids.editgroups.number_of_ident(target)
+        start = self._ids.annotations.number_of_uuid(before) if before else _END
+        sql = f"{_SQL['columns']} {_SQL['on'].format(column=column)}"
+        return self._page(sql, target=number, before=start, limit=limit)
 
-    def of_editor(self, editor: Editor, *, period: Period = ALWAYS, limit: int) -> list[Annotation]:
-        return self._page("editor", self._editors.number(editor), period, limit)
+    def by(self, editor: Editor, *, period: Period = ALWAYS, limit: int) -> list[Annotation]:
+        sql = f"{_SQL['columns']} {_SQL['by']} {period.clause('created', 'annotation.id')}"
+        number = self._editors.number(editor)
+        return self._page(sql, editor=number, bound=period.bound, limit=limit)
 
-    def _page(self, column: str, number: int, period: Period, limit: int) -> list[Annotation]:
-        sql = f"{_SQL['select'].format(column=column)} {period.clause('created', 'annotation.id')}"
-        rows = self._db.rows(sql, number=number, bound=period.bound, limit=limit)
-        return list(map(self.annotation_of, rows))
+    def _page(self, sql: str, **parameters: Any) -> list[Annotation]:
+        return list(map(self._annotation, self._db.rows(sql, **parameters)))
 
-    def annotation_of(self, row: Row) -> Annotation:
+    def _annotation(self, row: Row) -> Annotation:
         number, editgroup, created, comment, extra = row[:5]
         return Annotation(
             self._ids.annotations.uuid(number),

@@ -57,6 +57,10 @@ class Revisions:
         """Files as these edits made them, in the order given."""
         return self._files(self._db.rows(_OF_EDITS, ids=edit_ids, brief=0))
 
+    def selected(self, source: str, **parameters: Any) -> list[StoredFile]:
+        """`source` is a statement from its FROM on, which joins `file`, `edit` and `content`."""
+        return self._files(self._db.rows(f"{_SQL['columns']} {source}", brief=0, **parameters))
+
     def _files(self, rows: Sequence[Row]) -> list[StoredFile]:
         """Works by columns, where the loops are Python's own, as this is a job's hottest path."""
         if not rows:

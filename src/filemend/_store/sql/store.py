@@ -7,11 +7,12 @@ from filemend._model.history import Editor
 from filemend._model.idents import new_ident
 from filemend._model.status import Status, status_of
 from filemend._store.sql import schema
+from filemend._store.sql.aftermath import SqlAftermath
 from filemend._store.sql.annotations import SqlAnnotations
 from filemend._store.sql.attempts import SqlAttempts
 from filemend._store.sql.blanks import Blanks
-from filemend._store.sql.browsing import SqlBrowsing
 from filemend._store.sql.database import Database
+from filemend._store.sql.editgroup_lists import SqlEditgroupLists
 from filemend._store.sql.editgroups import SqlEditgroups
 from filemend._store.sql.editors import SqlEditors, check_name, name_for
 from filemend._store.sql.edits import SqlEdits
@@ -24,9 +25,7 @@ from filemend._store.sql.proposals import SqlProposals
 from filemend._store.sql.references import SqlReferences
 from filemend._store.sql.reviews import SqlReviews
 from filemend._store.sql.revisions import Revisions
-from filemend._store.sql.single_lookup import SingleLookup
 from filemend._store.sql.tokens import SqlTokens
-from filemend._store.sql.views import SqlViews
 
 _TALLIES = """
     SELECT gaps, mimetype.name, files
@@ -62,15 +61,14 @@ class SqlStore:
         self.edits = SqlEdits(
             db, self.lookup, self.revisions, self.files, self.editgroups, self.jobs
         )
-        self.reviews = SqlReviews(db, self.editgroups, self.edits)
-        self.single_lookup = SingleLookup(db, self.ids)
+        self.reviews = SqlReviews(db, self.editgroups, self.edits, self.history)
         self.proposals = SqlProposals(db, self.ids, self.editors)
         self.annotations = SqlAnnotations(db, self.ids, self.editors)
-        self.browsing = SqlBrowsing(db, self.editgroups, self.editors)
-        self.views = SqlViews(
-            db, self.ids, self.files, self.editgroups, self.history, self.annotations
+        self.editgroup_lists = SqlEditgroupLists(db, self.editgroups, self.editors)
+        self.aftermath = SqlAftermath(db, self.editgroups, self.history)
+        self.references = SqlReferences(
+            db, self.ids, self.lookup, self.revisions, self.files, self.history
         )
-        self.references = SqlReferences(db, self.ids, self.lookup, self.revisions, self.history)
 
     def editor_for(self, name: str | None, *, submit: bool, dry_run: bool) -> Editor:
         """Whoever can open the database may edit it, and a new name makes a new editor."""

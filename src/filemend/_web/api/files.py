@@ -12,7 +12,7 @@ from filemend._web.api.bodies import BatchBody, FileBody
 from filemend._web.api.editgroups import in_full, open_editgroup, unknown_group_as_in_fatcat
 from filemend._web.api.errors import ApiError
 from filemend._web.api.operations import Operations
-from filemend._web.api.parameters import Ident, Limit, Md5, Sha1, Sha256, Uuid
+from filemend._web.api.parameters import BeforeEdit, Ident, Limit, Md5, Sha1, Sha256, Uuid
 from filemend._web.api.replies import EditgroupReply, EditReply, FileReply, HistoryReply, Success
 from filemend._web.api.syntax import read_ident, read_uuid
 
@@ -65,9 +65,11 @@ def get_file(reading: Reading, ident: Ident) -> FileReply:
 
 
 @operations.add("GET /file/{ident}/history")
-def get_file_history(reading: Reading, ident: Ident, limit: Limit = 50) -> list[HistoryReply]:
+def get_file_history(
+    reading: Reading, ident: Ident, limit: Limit = 50, before_edit: BeforeEdit = None
+) -> list[HistoryReply]:
     """List a file's accepted edits, newest first."""
-    return list(map(HistoryReply.of, reading.history(ident, limit)))
+    return list(map(HistoryReply.of, reading.history(ident, before_edit, limit)))
 
 
 @operations.add("GET /file/{ident}/redirects")

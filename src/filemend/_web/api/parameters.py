@@ -92,6 +92,9 @@ Index = Annotated[int, Parameter(_integer, _Natural, "Entries count from 1, with
 After = Annotated[
     int | None, Parameter(_count, _Natural, "The entries after this index, oldest first.")
 ]
+BeforeEdit = Annotated[
+    str | None, Parameter(syntax.read_uuid, syntax.Uuid, "Only those before this edit of the file.")
+]
 Limit = Annotated[
     int, Parameter(_page, Annotated[int, Meta(ge=0, le=MAX_PAGE)], "The most entries to give.")
 ]

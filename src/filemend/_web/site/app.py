@@ -16,7 +16,7 @@ from filemend._model.errors import FilemendError
 from filemend._web.site import actions, pages, signing
 from filemend._web.site.errors import error_page
 from filemend._web.site.forms import read_form
-from filemend._web.site.rendering import STATIC
+from filemend._web.site.rendering import STATIC, compile_templates
 from filemend._web.site.visit import Visit
 
 Handler = Callable[[Visit], Response]
@@ -60,6 +60,7 @@ _ROBOTS = PlainTextResponse("User-agent: *\nDisallow: /\n")
 
 
 def create_site(pool: Pool, background: Background) -> Starlette:
+    compile_templates()
     limiters = {method: CapacityLimiter(threads) for method, threads in _THREADS.items()}
 
     def route(method: str, path: str, handler: Handler) -> Route:

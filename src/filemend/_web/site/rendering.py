@@ -8,6 +8,7 @@ from zlib import crc32
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from filemend._catalog.presenting import corrections_of, outcomes_of
 from filemend._model.file import VALUE_FIELDS
 from filemend._model.idents import parse_ident
 from filemend._model.limits import MAX_FORM_TEXT
@@ -19,6 +20,12 @@ STATIC = Path(__file__).with_name("static")
 
 def render(template: str, values: Mapping[str, Any]) -> bytes:
     return environment().get_template(template).render(values).encode(errors="replace")
+
+
+def compile_templates() -> None:
+    """Spares each page's first visitor a wait of several times what the page takes."""
+    for name in environment().list_templates():
+        environment().get_template(name)
 
 
 @cache
@@ -36,7 +43,10 @@ def environment() -> Environment:
         *(wording.rate, wording.rounded, wording.spelled, wording.stage, wording.tone),
         *(wording.by_field, wording.linked),
     )
-    functions = charts.bar_width, charts.columns, diffs.diff_lines, diffs.event, wording.percent
+    functions = (
+        *(charts.bar_width, charts.columns, diffs.diff_lines, diffs.event, wording.percent),
+        *(corrections_of, outcomes_of),
+    )
     templates.filters.update({function.__name__: function for function in filters})
     templates.tests.update(linkable=wording.is_linkable, ident=parse_ident)
     templates.globals.update(

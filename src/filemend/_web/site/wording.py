@@ -4,10 +4,10 @@ import re
 from typing import Any
 
 from markupsafe import Markup
-from msgspec import json
 
+from filemend._catalog import presenting
 from filemend._model import outcomes
-from filemend._model.file import FIELDS, Url
+from filemend._model.file import FIELDS
 from filemend._model.history import Editgroup
 from filemend._model.wording import printable
 
@@ -74,10 +74,7 @@ def clipped(text: str, length: int) -> str:
 
 def spelled(value: Any) -> str:
     """A stored value as text, with anything invisible in it spelled out."""
-    if isinstance(value, Url):
-        return f"{spelled(value.url)} ({spelled(value.rel)})"
-    text = value if isinstance(value, str) else json.format(json.encode(value), indent=0).decode()
-    return printable(clipped(text, _LONGEST_VALUE))
+    return printable(clipped(presenting.spelled(value), _LONGEST_VALUE))
 
 
 def message(text: str) -> Markup:

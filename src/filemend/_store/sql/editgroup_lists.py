@@ -1,5 +1,6 @@
-"""Pages of editgroups: the changelog, an editor's, and those that wait for review."""
+"""Pages of editgroups: the changelog, an editor's, a job's, and those that wait for review."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from filemend._model.history import Editgroup, Editor
@@ -13,7 +14,7 @@ _SQL = statements(__file__)
 _END = 2**63 - 1
 
 
-class SqlBrowsing:
+class SqlEditgroupLists:
     def __init__(self, db: Database, editgroups: SqlEditgroups, editors: SqlEditors) -> None:
         self._db = db
         self._editgroups = editgroups
@@ -39,6 +40,10 @@ class SqlBrowsing:
             limit=limit,
         )
 
+    def of_job(self, job: int, *, after: str | None, limit: int) -> list[Editgroup]:
+        """A job's editgroups in any state, oldest first, from after one's ident."""
+        return self._page(_SQL["of_job"], job=job, after=self._start(after), limit=limit)
+
     def waiting(self, *, period: Period = ALWAYS, limit: int) -> list[Editgroup]:
         """Submitted editgroups that are still open: by submission in a period, else by creation."""
         time = "submitted" if period.bound else "created"
@@ -47,8 +52,23 @@ class SqlBrowsing:
 
     def waiting_outside_jobs(self, *, after: str | None = None, limit: int) -> list[Editgroup]:
         """Those of them that no job made, oldest first, from after one's ident."""
-        start = self._editgroups.number(after) if after else 0
-        return self._page(_SQL["waiting_outside_jobs"], after=start, limit=limit)
+        return self._page(_SQL["waiting_outside_jobs"], after=self._start(after), limit=limit)
+
+    def sizes(self, editgroups: Sequence[Editgroup]) -> list[int]:
+        """How many edits each has."""
+        numbers = [self._editgroups.number(editgroup.ident) for editgroup in editgroups]
+        spanned: dict[int, int] = dict(self._db.rows(_SQL["spanned"], editgroups=numbers))
+        sizes = []
+        for number, editgroup in zip(numbers, editgroups, strict=True):
+            size = int(spanned.get(number, 0))
+            # What a job accepts at once was never open, and so cannot have lost an edit.
+            if editgroup.job is None or editgroup.submitted:
+                size -= self._db.rows(_SQL["dropped"], editgroup=number)[0][0]
+            sizes.append(size)
+        return sizes
+
+    def _start(self, after: str | None) -> int:
+        return self._editgroups.number(after) if after else 0
 
     def _page(self, sql: str, **parameters: Any) -> list[Editgroup]:
         numbers = [number for (number,) in self._db.rows(sql, **parameters)]
