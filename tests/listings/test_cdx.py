@@ -1,4 +1,3 @@
-import gzip
 import json
 import subprocess
 import threading
@@ -8,7 +7,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 from msgspec.structs import replace
 
-from filemend._listings.cdx import Capture, parse_captures, read_captures
+from filemend._listings.cdx import Capture, parse_captures
 from filemend._model.digests import EMPTY_SHA1
 from filemend._model.locations import capture_urls
 from filemend._model.observation import Observation
@@ -94,11 +93,6 @@ def test_a_legend_holds_across_chunks(read):
     assert [seen.sha1 for seen in read(lines)] == [A.sha1] + [B.sha1] * 3000
 
 
-def test_an_index_file_may_be_compressed(tmp_path):
-    (tmp_path / "index").write_bytes(gzip.compress(f"{START} -\n\n".encode() * 2))
-    assert list(read_captures(str(tmp_path / "index"))) == [CAPTURE] * 2
-
-
 @pytest.fixture
 def crawl(tmp_path):
     """The URL of a file that wget has fetched into crawl.warc.gz and crawl.cdx."""
@@ -126,5 +120,6 @@ def test_what_wget_and_cdxj_indexer_write(read, tmp_path, crawl):
 
 @pytest.mark.parametrize("name", ["bad_timestamp", "malformed", "zero_length"])
 def test_recorded_replies_of_the_wayback_machine(name):
-    captures = read_captures(str(need_samples(f"corpus/edgi-wayback/{name}_cdx.txt")))
+    reply = need_samples(f"corpus/edgi-wayback/{name}_cdx.txt").read_bytes()
+    captures = parse_captures(reply.splitlines())
     assert [len(capture.digest) for capture in captures] == [40] * 5

@@ -7,7 +7,8 @@ import subprocess
 import pytest
 from msgspec.structs import replace
 
-from filemend._listings.writing import EXPORT_FORMATS, writer_for
+from filemend._listings.formats import EXPORT_FORMATS
+from filemend._listings.writing import writer_for
 from filemend._model.file import File, Url
 from filemend._model.locations import capture_urls, file_url
 from filemend._model.observation import Observation

@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 
 from filemend._rules.types import same_type, yields_to
-from filemend._sources.records import observe_at
 from tests.support.needs import need_samples
-from tests.support.scanning import scan
+from tests.support.scanning import observe_at, scan
 
 DAMAGED = {"bad.arc", "example-space-in-url.arc", "example-trunc.warc", "invalid_example_1.wacz"}
 # For these the list holds what warcio makes of them, which is no body at all.

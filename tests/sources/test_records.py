@@ -1,12 +1,13 @@
+import re
 import zipfile
 
 import pytest
 
 from filemend._model.errors import InputError
-from filemend._sources.records import observe_all_at, observe_at
+from filemend._sources.records import observe_all_at
 from tests.support import archives as make
 from tests.support.archives import capture, pdf, sha1
-from tests.support.scanning import scan
+from tests.support.scanning import observe_at, scan
 
 URL = "http://a.org/x.pdf"
 RECORDS = [capture(URL, pdf(1)), make.revisit(URL, pdf(1)), capture(URL, pdf(2, 500_000))]
@@ -54,8 +55,8 @@ def test_a_record_within_a_wacz(tmp_path, compression):
 )
 def test_a_bad_record_is_named(tmp_path, data, offset, cause):
     (tmp_path / "crawl").write_bytes(data)
-    with pytest.raises(InputError, match=f"crawl, offset {offset}: .*{cause}"):
-        observe_at(str(tmp_path / "crawl"), offset)
+    damage = observe_at(str(tmp_path / "crawl"), offset)
+    assert re.search(f"crawl, offset {offset}: .*{cause}", str(damage))
 
 
 def test_a_batch_goes_on_after_a_bad_offset(tmp_path):

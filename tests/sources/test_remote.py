@@ -5,12 +5,11 @@ import pytest
 
 from filemend._model.errors import InputError
 from filemend._sources import remote
-from filemend._sources.records import observe_at
 from filemend._sources.scanning import Sizes
 from tests.support import archives as make
 from tests.support.archives import capture, pdf, sha1
 from tests.support.remote_files import FileServer, s3_server
-from tests.support.scanning import intact, scan
+from tests.support.scanning import intact, observe_at, scan
 
 BODIES = [pdf(n, 50_000) for n in range(30)]
 DIGESTS = list(map(sha1, BODIES))
@@ -91,8 +90,8 @@ def test_s3(filemend):
         "20179": b"",
     }
     by_offset = (
-        "from filemend._sources.records import observe_at;"
-        f"print(observe_at('s3://crawls/2017/a.warc.gz', {OFFSETS[20]}).sha1)"
+        "from filemend._sources.records import observe_all_at;"
+        f"print(next(observe_all_at('s3://crawls/2017/a.warc.gz', [{OFFSETS[20]}]))[1].sha1)"
     )
     with s3_server("crawls", files) as variables:
         env = {name: value for name, value in filemend.env.items() if not name.startswith("AWS_")}

@@ -4,17 +4,19 @@ import json
 import os
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+import psutil
 import pytest
 
 from filemend._model.errors import InputError
-from filemend._sources import scanning
+from filemend._sources import tasks
 from filemend._sources.cluster import Pool
 from filemend._sources.scanning import FINISHED, Sizes, scan_parts
 from tests.support import archives as make
 from tests.support.archives import capture, pdf
-from tests.support.scanning import merged, scan
+from tests.support.remote_files import FileServer
+from tests.support.scanning import intact, merged, scan
 
 SMALL = Sizes(bytes=3000, files=3, findings=4)
 
@@ -54,7 +56,7 @@ def threads(monkeypatch):
         with ThreadPoolExecutor(1) as executor:
             yield Pool(executor, 1)
 
-    monkeypatch.setattr(scanning, "worker_pool", pool)
+    monkeypatch.setattr(tasks, "worker_pool", pool)
 
 
 def test_worker_processes_find_what_one_reader_does(folder):
@@ -82,14 +84,14 @@ def test_a_scan_resumes_exactly_after_any_part(folder, threads):
     assert len(parts) > 50
     for count in range(len(parts) + 1):
         done = json.loads(json.dumps(merged(parts[:count]).cursors))
-        assert merged([*parts[:count], scan(folder, done=done)]) == whole
+        assert merged([*parts[:count], scan(folder, cursor_of=done.get)]) == whole
 
 
 def test_a_finished_archive_is_not_opened_again(tmp_path):
     make.write_archive(tmp_path / "a.warc.gz", [capture("http://a.org/", pdf())])
     done = scan(tmp_path).cursors
     (tmp_path / "a.warc.gz").write_bytes(b"would be damage")
-    assert list(scan_parts([str(tmp_path)], done=done)) == []
+    assert list(scan_parts([str(tmp_path)], cursor_of=done.get)) == []
 
 
 def test_overlapping_sources_are_read_once(folder):
@@ -102,7 +104,7 @@ def test_a_missing_source_fails_before_anything_is_read(folder):
 
 
 def test_a_tiny_input_starts_no_worker(folder, monkeypatch):
-    monkeypatch.delattr(scanning, "worker_pool")
+    monkeypatch.delattr(tasks, "worker_pool")
     assert len(scan(folder / "papers").observations) == 7
 
 
@@ -118,3 +120,47 @@ def test_a_file_that_vanishes_or_becomes_a_fifo_is_named(tmp_path, threads):
         "cannot be read (No such file or directory)",
         "cannot be read (it is not a regular file)",
     ]
+
+
+def test_what_is_left_out_is_neither_read_nor_named(folder):
+    found = scan(folder / "papers", leaves_out=lambda name: not name.endswith(".pdf"))
+    assert (len(found.observations), found.damages, found.skipped) == (7, [], [])
+
+
+@pytest.mark.parametrize("length", [None, 19_000], ids=["sound", "damaged"])
+@pytest.mark.parametrize("packing", ["whole-gzip", "whole-zstd"])
+def test_an_archive_that_is_one_frame_is_not_read_over_and_over(
+    tmp_path, monkeypatch, packing, length
+):
+    bodies = [pdf(n, 20_000) for n in range(400)]
+    fields = [{"Content-Length": length} if length and n % 2 else {} for n in range(400)]
+    records = [capture("http://a.org/", bodies[n], fields=fields[n]) for n in range(400)]
+    make.write_archive(tmp_path / "crawl", records, packing)
+    counts, pread = [], os.pread
+    monkeypatch.setattr(os, "pread", lambda *call: counts.append(call[1]) or pread(*call))
+
+    found = scan(tmp_path / "crawl", sizes=Sizes(findings=10))
+    assert intact(found) == list(map(make.sha1, bodies[:: 2 if length else 1]))
+    assert len(found.damages) == (200 if length else 0)
+    assert 1 <= sum(counts) / (tmp_path / "crawl").stat().st_size < 3
+
+
+def kill_own_workers():
+    for child in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):
+            if any("filemend._system.worker" in word for word in child.cmdline()):
+                child.kill()
+
+
+@pytest.mark.parametrize("kills", [1, 2])
+def test_a_killed_worker_is_replaced_and_a_file_that_kills_two_is_named(folder, kills):
+    turns = iter([kill_own_workers] * kills)
+    with FileServer({"a.pdf": pdf()}) as server:
+        server.before_get = lambda: next(turns, lambda: None)()
+        found = scan(url := f"{server.url}/a.pdf", folder / "papers", sizes=Sizes(files=3))
+    papers = scan(folder / "papers")
+    if kills == 1:
+        assert found.observations.pop(0).sha1 == make.sha1(pdf())
+    else:
+        assert str(found.damages.pop(0)).startswith(f"{url}: cannot be read (two workers died")
+    assert (found.observations, found.damages) == (papers.observations, papers.damages)

@@ -15,10 +15,9 @@ from pathlib import Path
 
 import brotli
 
-from filemend._model.errors import InputError
-from filemend._sources.records import observe_at
+from filemend._sources.faults import Damage
 from tests.support import archives as make
-from tests.support.scanning import intact, scan
+from tests.support.scanning import intact, observe_at, scan
 
 _SECONDS_TO_A_HANG = 60
 _BODIES = [make.pdf(n, 50 * 3**n) for n in range(5)] + [make.LOGIN_PAGE]
@@ -59,10 +58,8 @@ def _try(seed, folder):
             assert seen.sha1 == make.sha1(data)
         elif is_checked and not seen.flaw and not seen.revisit:
             assert _is_true(seen), seen
-    try:
-        observe_at(str(path), chance.choice((0, chance.randrange(len(original)))))
-    except InputError as error:
-        assert name in str(error)  # noqa: PT017 - a result is as good as this error
+    record = observe_at(str(path), chance.choice((0, chance.randrange(len(original)))))
+    assert (record.source if isinstance(record, Damage) else record.place.source) == str(path)
     return "damage named" if found.damages else "read" if intact(found) else "nothing intact"
 
 

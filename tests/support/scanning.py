@@ -1,5 +1,6 @@
 """Scans within the test's own process."""
 
+from filemend._sources.records import observe_all_at
 from filemend._sources.scanning import Part, scan_parts
 
 
@@ -16,6 +17,12 @@ def merged(parts):
 def scan(*sources, **options):
     """All that a scan finds, as one part."""
     return merged(scan_parts(map(str, sources), **options))
+
+
+def observe_at(source, offset, member=None):
+    """The observation or the damage at one offset."""
+    [(_, found)] = observe_all_at(source, [offset], member=member)
+    return found
 
 
 def intact(part):

@@ -3,7 +3,8 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,7 +15,6 @@ from filemend._cli.options import catalog_location
 from filemend._cli.progress import watching
 from filemend._listings.compression import compressed_writer
 from filemend._listings.scanned import scan_line
-from filemend._model.observation import Place
 from filemend._model.progress import Notice, Progress, Watcher
 from filemend._model.wording import byte_size, counted
 from filemend._sources.scanning import Part, scan_parts
@@ -50,16 +50,10 @@ def scan_command(
     """
     if output != "-":
         check_output(output, [catalog_location(), *sources])
-    with ExitStack() as stack:
-        parts = stack.enter_context(
-            closing(scan_parts(sources, as_files=as_files, scheduler=scheduler))
-        )
-        stream, unfinished = sys.stdout.buffer, None
-        if output != "-":
-            stream = stack.enter_context(whole_file(Path(output)))
-            stream = stack.enter_context(compressed_writer(stream, output))
-            unfinished = partial_path(Path(output).resolve())
-        tally = _print(parts, stream, stack.enter_context(watching()), unfinished)
+    leaves_out = None if output == "-" else partial(_is_at, partial_path(Path(output).resolve()))
+    parts = scan_parts(sources, as_files=as_files, scheduler=scheduler, leaves_out=leaves_out)
+    with closing(parts), _opened(output) as stream, watching() as watch:
+        tally = _print(parts, stream, watch)
     click.echo(tally.summary(), err=True)
     return statuses.NEEDS_A_LOOK if tally.damages else statuses.DONE
 
@@ -68,6 +62,12 @@ class _Tally:
     def __init__(self) -> None:
         self.observations = self.size = self.damages = 0
         self.flaws: Counter[str] = Counter()
+
+    def add(self, part: Part) -> None:
+        self.observations += len(part.observations)
+        self.size += sum(seen.size or 0 for seen in part.observations)
+        self.flaws.update(seen.flaw for seen in part.observations if seen.flaw)
+        self.damages += len(part.damages)
 
     def summary(self) -> str:
         text = f"{counted(self.observations, 'observation')}, {byte_size(self.size)}"
@@ -79,26 +79,27 @@ class _Tally:
         return text + "."
 
 
-def _print(
-    parts: Iterator[Part], stream: BinaryIO, watch: Watcher, unfinished: Path | None
-) -> _Tally:
-    """Leaves out the output file itself, which may be growing in a folder that is scanned."""
+@contextmanager
+def _opened(output: str) -> Iterator[BinaryIO]:
+    if output == "-":
+        yield sys.stdout.buffer
+    else:
+        with whole_file(Path(output)) as file, compressed_writer(file, output) as stream:
+            yield stream
+
+
+def _print(parts: Iterator[Part], stream: BinaryIO, watch: Watcher) -> _Tally:
     tally = _Tally()
     for part in parts:
-        observations = [seen for seen in part.observations if not _is_at(seen.place, unfinished)]
-        stream.write(b"".join(map(scan_line, observations)))
+        stream.write(b"".join(map(scan_line, part.observations)))
         stream.flush()
-        tally.observations += len(observations)
-        tally.size += sum(seen.size or 0 for seen in observations)
-        tally.flaws.update(seen.flaw for seen in observations if seen.flaw)
-        tally.damages += len(part.damages)
+        tally.add(part)
         for remark in (*part.skipped, *part.damages):
             watch(Notice(str(remark)))
-        watch(Progress("Scanning", tally.observations))
+        watch(Progress("reading sources", tally.observations))
     return tally
 
 
-def _is_at(place: Place | None, path: Path | None) -> bool:
-    if place is None or path is None or not place.source.endswith(path.name):
-        return False
-    return Path(place.source).resolve() == path
+def _is_at(path: Path, name: str) -> bool:
+    """Tells the output itself, which may be growing in a folder that is scanned."""
+    return name.endswith(path.name) and Path(name).resolve() == path

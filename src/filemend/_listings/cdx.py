@@ -7,8 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from filemend._listings.encodings import open_text
-from filemend._listings.lines import OVERLONG, ChunkParser, line_chunks, read_lines, split_lines
+from filemend._listings.lines import ChunkParser, read_lines
 from filemend._listings.objects import read_object
 from filemend._listings.rows import Chunk, Row, Unusable
 from filemend._listings.values import (
@@ -118,17 +117,6 @@ class CaptureReader:
 def parse_captures(lines: Iterable[bytes | str]) -> Iterator[Capture | Unusable]:
     """The captures on some lines, such as those of a CDX server's reply."""
     return filter(None, map(CaptureReader().read, lines))
-
-
-def read_captures(name: str) -> Iterator[Capture | Unusable]:
-    """The captures in an index file, which may be compressed. Raises InputError."""
-    reader = CaptureReader()
-    with open_text(name) as blocks:
-        for chunk in line_chunks(blocks):
-            if chunk.overlong:
-                yield OVERLONG
-            else:
-                yield from filter(None, map(reader.read, split_lines(chunk.data)))
 
 
 class CdxParser(ChunkParser, frozen=True):

@@ -35,8 +35,6 @@ from filemend._listings.tables import TableParser
 from filemend._listings.values import HEX_DIGITS, UnclearError
 from filemend._model.errors import InputError, UsageError
 
-__all__ = ["FORMATS", "Listing", "open_listing"]
-
 _TABLE_FORMATS = ("csv", "tsv", "siegfried", "droid")
 _SAMPLE_LINES = 200
 _SAMPLE_CHUNKS = 4

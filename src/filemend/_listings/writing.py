@@ -18,8 +18,6 @@ from filemend._model.errors import UsageError
 from filemend._model.file import File, known_size
 from filemend._model.locations import local_path
 
-__all__ = ["EXPORT_FORMATS", "Writer", "writer_for"]
-
 
 class Writer(Struct, frozen=True):
     """One export format. It keeps no state, so that any process can write any batch."""

@@ -3,7 +3,8 @@
 The ways in:
 
 - `scanning.scan_parts` reads whole sources, in parallel, in parts that can be resumed.
-- `records.observe_at` and `observe_all_at` read single records of an archive, by offset.
+- `records.observe_all_at` reads single records of an archive, by offset.
+- `seeking.places.Places` gives the seekers that find the bytes of given files.
 - `payload.observe_body` reads one HTTP body, wherever it comes from.
 - `cluster.worker_pool` gives the processes that do such work, here or on a Dask cluster.
 """

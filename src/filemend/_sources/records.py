@@ -13,23 +13,13 @@ from filemend._sources.storage import address_of, open_blob, shown
 from filemend._sources.zips import open_member, open_zip, warc_names
 
 
-def observe_at(source: str, offset: int, *, member: str | None = None) -> Observation:
-    """What the record at that offset of a path or URL holds. Nothing else is read.
-
-    `member` names the WARC within a WACZ, with or without its folder. Raises InputError if the
-    archive is unreadable, or the record is damaged or holds no capture. A sound record whose body
-    was cut short by the crawler gives an observation with a flaw.
-    """
-    [(_, found)] = observe_all_at(source, [offset], member=member)
-    if isinstance(found, Damage):
-        raise InputError(str(found))
-    return found
-
-
 def observe_all_at(
     source: str, offsets: Iterable[int], *, member: str | None = None
 ) -> Iterator[tuple[int, Observation | Damage]]:
     """Each offset with its observation or its damage, in the order given; ascending is fastest.
+
+    Nothing else is read. `member` names the WARC within a WACZ, with or without its folder. A sound
+    record whose body was cut short by the crawler gives an observation with a flaw.
 
     Raises InputError only if the archive itself cannot be read, which a retry may mend.
     """

@@ -2,19 +2,16 @@
 
 import shutil
 import sys
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, Future
-from contextlib import ExitStack
-from itertools import chain, islice, pairwise
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from itertools import chain, pairwise
 from tempfile import NamedTemporaryFile
-from types import MappingProxyType
-from typing import Final, Literal, ParamSpec, TypeVar
+from typing import Final, Literal
 
 from msgspec import Struct, field
 
 from filemend._model.errors import UsageError
 from filemend._model.observation import Observation
-from filemend._sources.cluster import Pool, worker_pool
 from filemend._sources.faults import Damage
 from filemend._sources.slices import (
     END,
@@ -25,14 +22,11 @@ from filemend._sources.slices import (
     Slice,
     Task,
     cut_points,
-    read_task,
+    read_slice,
 )
 from filemend._sources.storage import STANDARD_INPUT, Entry, Skipped, StoredFile, find_sources, walk
+from filemend._sources.tasks import Harvests, read_tasks
 from filemend._system.output import explained
-from filemend._system.workers import map_in_order
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 FINISHED: Final = "finished"
 
@@ -63,47 +57,48 @@ def scan_parts(
     *,
     as_files: bool = False,
     scheduler: str | None = None,
-    done: Mapping[str, Cursor] = MappingProxyType({}),
+    cursor_of: Callable[[str], Cursor | None] | None = None,
+    leaves_out: Callable[[str], bool] | None = None,
     sizes: Sizes = Sizes(),  # noqa: B008 - frozen
 ) -> Generator[Part, None, None]:
     """Everything in the files, folders and URLs, in an order that does not depend on the workers.
 
-    To resume, pass as `done` the cursors of all parts that were kept, later ones replacing earlier
-    ones: exactly the rest follows. `as_files` reads archives as plain files. A source that does
-    not exist raises InputError at once. Close the iterator to stop the workers early.
+    To resume, have `cursor_of` give the latest cursor under a key among the parts that were kept:
+    exactly the rest follows. A file whose name `leaves_out` accepts is never opened. `as_files`
+    reads archives as plain files. A source that does not exist raises InputError at once. Close
+    the iterator to stop the workers early.
     """
     sources = list(sources)
     is_piped = STANDARD_INPUT in sources
     if is_piped and scheduler:
         raise UsageError("A cluster cannot read standard input. Name a file that its workers see.")
     addresses = find_sources(source for source in sources if source != STANDARD_INPUT)
-    return _Scan(as_files, done, sizes).parts(addresses, is_piped, scheduler)
+    entries: Iterator[Entry] = chain.from_iterable(map(walk, addresses))
+    if leaves_out:
+        entries = (entry for entry in entries if not leaves_out(_name_of(entry)))
+    return _Scan(as_files, cursor_of, sizes).parts(entries, is_piped, scheduler)
 
 
 class _Scan:
-    def __init__(self, as_files: bool, done: Mapping[str, Cursor], sizes: Sizes) -> None:
+    def __init__(
+        self, as_files: bool, cursor_of: Callable[[str], Cursor | None] | None, sizes: Sizes
+    ) -> None:
         self._as_files = as_files
-        self._done = done
+        self._cursor_of = cursor_of
         self._sizes = sizes
         # The file whose slices are being taken, and where its next record is known to start.
         self._file: StoredFile | None = None
         self._reached = START
 
     def parts(
-        self, addresses: list[str], is_piped: bool, scheduler: str | None
+        self, entries: Iterator[Entry], is_piped: bool, scheduler: str | None
     ) -> Generator[Part, None, None]:
         with ExitStack() as stack:
-            entries: Iterator[Entry] = chain.from_iterable(map(walk, addresses))
             if is_piped:
                 entries = chain([_copy_standard_input(stack)], entries)
-            tasks = self._tasks(entries)
-            first = list(islice(tasks, 2))
-            executor, width = Pool(_InProcess(), 1)
-            # For a single task, starting a worker would take longer than the work.
-            if scheduler or len(first) > 1:
-                executor, width = stack.enter_context(worker_pool(scheduler))
-            for task, harvests in map_in_order(executor, read_task, chain(first, tasks), 4 * width):
-                yield from self._take(task, harvests, executor)
+            results = stack.enter_context(closing(read_tasks(self._tasks(entries), scheduler)))
+            for task, harvests in results:
+                yield from self._take(task, harvests)
 
     def _tasks(self, entries: Iterator[Entry]) -> Iterator[Task]:
         """Gathers small files, and cuts large archives."""
@@ -113,19 +108,19 @@ class _Scan:
             batch.append(item)
             size += item.file.size if isinstance(item, Slice) else 0
             if size >= self._sizes.bytes or len(batch) >= self._sizes.files:
-                yield self._task(batch)
+                yield Task(batch, self._as_files, self._sizes.findings)
                 batch, size = [], 0
         if batch:
-            yield self._task(batch)
+            yield Task(batch, self._as_files, self._sizes.findings)
 
     def _items(self, entry: Entry) -> Iterator[Item]:
         if isinstance(entry, StoredFile):
             yield from self._slices(entry)
-        elif _unread_key(entry) not in self._done:
+        elif not (self._cursor_of and self._cursor_of(_unread_key(entry))):
             yield entry
 
     def _slices(self, file: StoredFile) -> Iterator[Slice]:
-        cursor = self._done.get(file.key, START) if self._done else START
+        cursor = (self._cursor_of and self._cursor_of(file.key)) or START
         if isinstance(cursor, str):
             return
         start = Position(*cursor)
@@ -137,11 +132,8 @@ class _Scan:
             if file is not self._file or self._reached < stop:
                 yield Slice(file, begin, stop, is_guess=begin != start and begin.offset > 0)
 
-    def _task(self, items: list[Item]) -> Task:
-        return Task(items, self._as_files, self._sizes.findings)
-
-    def _take(self, task: Task, harvests: list[Harvest], executor: Executor) -> Iterator[Part]:
-        """Keeps each harvest that starts where the last one ended, and has the rest read again."""
+    def _take(self, task: Task, harvests: Harvests) -> Iterator[Part]:
+        """Keeps each harvest that starts where the last one ended, and reads what is left."""
         part = Part()
         unclaimed = iter(harvests)
         for piece in task.items:
@@ -151,16 +143,28 @@ class _Scan:
             harvest = next(unclaimed)
             if piece.file is not self._file:
                 self._file, self._reached = piece.file, piece.start
+            if isinstance(harvest, Damage):
+                harvest = Harvest(self._reached, END, [harvest])
             if self._reached < piece.stop and harvest.start == self._reached:
                 self._add(part, piece.file, harvest)
-            while self._reached < piece.stop:
+            if self._reached < piece.stop:
                 if part.cursors:
                     yield part
                     part = Part()
-                rest = self._task([Slice(piece.file, self._reached, piece.stop)])
-                self._add(part, piece.file, executor.submit(read_task, rest).result()[0])
+                yield from self._read_rest(Slice(piece.file, self._reached, piece.stop))
         if part.cursors:
             yield part
+
+    def _read_rest(self, piece: Slice) -> Iterator[Part]:
+        """Reads in this process, which would only wait for a worker, and can keep the file open.
+
+        Each new call would have to decompress an archive that is one frame from its start.
+        """
+        with closing(read_slice(piece, self._as_files, self._sizes.findings)) as harvests:
+            for harvest in harvests:
+                part = Part()
+                self._add(part, piece.file, harvest)
+                yield part
 
     def _add(self, part: Part, file: StoredFile, harvest: Harvest) -> None:
         for finding in harvest.findings:
@@ -172,11 +176,8 @@ class _Scan:
         part.cursors[file.key] = FINISHED if harvest.end == END else list(harvest.end)
 
 
-class _InProcess(Executor):
-    def submit(self, fn: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Future[R]:
-        future: Future[R] = Future()
-        future.set_result(fn(*args, **kwargs))
-        return future
+def _name_of(entry: Entry) -> str:
+    return entry.name if isinstance(entry, StoredFile) else entry.source
 
 
 def _add_unread(part: Part, entry: Damage | Skipped) -> None:

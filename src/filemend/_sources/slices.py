@@ -4,14 +4,15 @@ A large archive is cut at arbitrary offsets, so that all cores share it. The rea
 has to guess where its first record starts; `scanning` checks the guess against the slice before.
 """
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from filemend._model.limits import MAX_SIZE
 from filemend._model.observation import Observation, Place
+from filemend._sources.archives.names import is_wacz_name
 from filemend._sources.archives.reader import Archive, Finding, open_archive
 from filemend._sources.blobs import Blob, read_chunks
 from filemend._sources.faults import Damage, DamageError, unreadable
@@ -65,14 +66,20 @@ class Task(Struct, frozen=True):
 
 
 def read_task(task: Task) -> list[Harvest]:
-    """A harvest for each slice. This is all that a worker does, here or on a cluster."""
+    """The first harvest of each slice. This is all that a worker does, here or on a cluster."""
     harvests = []
     room = task.max_findings
     for item in task.items:
         if isinstance(item, Slice):
-            harvests.append(_read_slice(item, task.as_files, room))
+            with closing(read_slice(item, task.as_files, room)) as reading:
+                harvests.append(next(reading))
             room -= len(harvests[-1].findings)
     return harvests
+
+
+def read_slice(piece: Slice, as_files: bool, max_findings: int) -> Generator[Harvest, None, None]:
+    """The whole slice, in at least one harvest. The file stays open from one to the next."""
+    return _SliceReader(piece, max_findings).harvests(as_files)
 
 
 def cut_points(file: StoredFile, step: int) -> list[Position]:
@@ -88,18 +95,69 @@ def cut_points(file: StoredFile, step: int) -> list[Position]:
     return points[1:]
 
 
-def _read_slice(piece: Slice, as_files: bool, room: int) -> Harvest:
-    file = piece.file
-    harvest = Harvest(None if piece.is_guess else piece.start, piece.start, [])
-    try:
-        with open_blob(file.address) as blob:
-            if as_files or not _read_archives(blob, piece, harvest, room):
-                harvest.findings.append(_observe_file(blob, file))
-                harvest.end = END
-    except OSError as error:
-        harvest.findings.append(unreadable(file.name, error))
-        harvest.end = END
-    return harvest
+class _SliceReader:
+    def __init__(self, piece: Slice, max_findings: int) -> None:
+        self._piece = piece
+        self._max_findings = max_findings
+        self._harvest = Harvest(None if piece.is_guess else piece.start, piece.start, [])
+
+    def harvests(self, as_files: bool) -> Generator[Harvest, None, None]:
+        file = self._piece.file
+        try:
+            with open_blob(file.address) as blob:
+                if as_files or not (yield from self._read_archives(blob)):
+                    self._finish(_observe_file(blob, file))
+        except OSError as error:
+            self._finish(unreadable(file.name, error))
+        yield self._harvest
+
+    def _finish(self, finding: Finding) -> None:
+        self._harvest.findings.append(finding)
+        self._harvest.end = END
+
+    def _read_archives(self, blob: Blob) -> Generator[Harvest, None, bool]:
+        """Returns False if the file is no archive."""
+        piece = self._piece
+        is_archive = piece.start != START
+        for index, archive in _archives(blob, piece.file.name, piece.start.member):
+            is_archive = True
+            self._harvest.end = max(self._harvest.end, Position(index))
+            if self._harvest.end >= piece.stop:
+                return True
+            if isinstance(archive, Damage):
+                self._harvest.findings.append(archive)
+                continue
+            try:
+                if not (yield from self._read_records(archive)):
+                    return True
+            except OSError as error:
+                damage = unreadable(
+                    piece.file.name, error, self._harvest.end.offset, archive.member
+                )
+                self._harvest.findings.append(damage)
+        self._harvest.end = END
+        return is_archive
+
+    def _read_records(self, archive: Archive) -> Generator[Harvest, None, bool]:
+        """Reads on from the harvest's end. Returns True if that finishes the archive."""
+        harvest, stop = self._harvest, self._piece.stop
+        index, offset, skip = harvest.end
+        if harvest.start is None:
+            if not archive.guess_start(offset, stop.offset if stop.member == index else MAX_SIZE):
+                return False
+            harvest.start = Position(index, *archive.stream.position)
+        else:
+            with suppress(DamageError):  # The next record meets it again.
+                archive.stream.seek(offset, skip)
+        while archive.has_record():
+            harvest.end = Position(index, *archive.stream.position)
+            if harvest.end >= stop:
+                return False
+            if len(harvest.findings) >= self._max_findings:
+                yield harvest
+                harvest = self._harvest = Harvest(harvest.end, harvest.end, [])
+            harvest.findings += archive.read_on()
+        return True
 
 
 def _observe_file(blob: Blob, file: StoredFile) -> Observation:
@@ -108,48 +166,9 @@ def _observe_file(blob: Blob, file: StoredFile) -> Observation:
     )
 
 
-def _read_archives(blob: Blob, piece: Slice, harvest: Harvest, room: int) -> bool:
-    """Fills the harvest. False if the file is no archive."""
-    is_archive = piece.start != START
-    for index, archive in _archives(blob, piece.file.name, piece.start.member):
-        is_archive = True
-        harvest.end = max(harvest.end, Position(index))
-        if harvest.end >= piece.stop:
-            return True
-        if isinstance(archive, Damage):
-            harvest.findings.append(archive)
-            continue
-        try:
-            if not _read_records(archive, piece.stop, harvest, room):
-                return True
-        except OSError as error:
-            offset = harvest.end.offset
-            harvest.findings.append(unreadable(piece.file.name, error, offset, archive.member))
-    harvest.end = END
-    return is_archive
-
-
-def _read_records(archive: Archive, stop: Position, harvest: Harvest, room: int) -> bool:
-    """Reads on from the harvest's end. True if that finishes the archive."""
-    index, offset, skip = harvest.end
-    if harvest.start is None:
-        if not archive.guess_start(offset, stop.offset if stop.member == index else MAX_SIZE):
-            return False
-        harvest.start = Position(index, *archive.stream.position)
-    else:
-        with suppress(DamageError):  # The next record meets it again.
-            archive.stream.seek(offset, skip)
-    while archive.has_record():
-        harvest.end = Position(index, *archive.stream.position)
-        if harvest.end >= stop or len(harvest.findings) >= room:
-            return False
-        harvest.findings += archive.read_on()
-    return True
-
-
 def _archives(blob: Blob, name: str, first: int) -> Iterator[tuple[int, Archive | Damage]]:
     """The file as an archive, or the archives in a WACZ from `first` on, or nothing."""
-    is_named_wacz = name.lower().endswith(".wacz")
+    is_named_wacz = is_wacz_name(name)
     if not blob.read(0, 4).startswith(b"PK\x03\x04") and not is_named_wacz:
         try:
             if archive := open_archive(blob, name):

@@ -12,14 +12,9 @@ from filemend._model.errors import FilemendError
 @contextmanager
 def scratch_database(path: Path, what: str) -> Iterator[apsw.Connection]:
     """`what` names the notes, and says how much room they take."""
-    with explained_scratch(path, what), closing(apsw.Connection(str(path))) as db:
-        yield db
-
-
-@contextmanager
-def explained_scratch(path: Path, what: str) -> Iterator[None]:
     try:
-        yield
+        with closing(apsw.Connection(str(path))) as db:
+            yield db
     except (apsw.FullError, apsw.IOError, apsw.CantOpenError) as error:
         raise FilemendError(
             f"Cannot keep {what} in {path.parent}: {error}. --work-dir chooses another place."

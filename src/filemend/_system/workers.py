@@ -28,6 +28,10 @@ _BOOT = (
 )
 
 
+class WorkerDiedError(FilemendError):
+    """A worker ended during a call, or before it. The pool starts another when it needs one."""
+
+
 def core_count() -> int:
     """How many cores this process may use."""
     if hasattr(os, "sched_getaffinity"):
@@ -68,7 +72,7 @@ class Workers(Executor):
             del self._processes[threading.get_ident()]
             with suppress(BrokenPipeError), process:
                 process.kill()
-            raise FilemendError(
+            raise WorkerDiedError(
                 f"A worker process died (status {process.returncode}). Is the memory full?"
             ) from None
         if error is not None:

@@ -3,6 +3,7 @@ import pytest
 from tests.support.archives import pdf
 from tests.support.chores import outcomes
 from tests.support.crawl import Crawl, write_index
+from tests.support.dask_cluster import running_cluster
 
 
 def crawl_of(desk, name, *numbers):
@@ -49,3 +50,20 @@ def test_archives_that_the_catalog_lists_as_files_are_read_as_files(sqlite_desk,
     assert audit(sqlite_desk) == ({"intact": 1}, [])
     crawl.add("http://a.org/3", pdf(3))
     assert audit(sqlite_desk)[0] == {"changed": 1}
+
+
+def test_a_cluster_audits_folders_and_archives(sqlite_desk):
+    crawl, folder = crawl_of(sqlite_desk, "a.warc.gz", 1, 2), sqlite_desk.folder / "warcs"
+    for name in "kept", "changed":
+        (folder / name).write_bytes(pdf(name))
+    audit(sqlite_desk, record=True)
+    crawl.damage(crawl.rows[1])
+    (folder / "changed").write_bytes(pdf("another"))
+    with running_cluster(sqlite_desk.folder / "cluster") as cluster:
+        cluster.add_worker()
+        report = sqlite_desk.filemend.json(
+            "audit", folder, "--scheduler", cluster.address, status=3
+        )
+        log = (sqlite_desk.folder / "cluster/scheduler.log").read_text()
+    assert "Receive client connection" in log
+    assert outcomes(report) == {"intact": 2, "changed": 1, "unreadable": 1}

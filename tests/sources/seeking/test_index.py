@@ -234,3 +234,10 @@ def test_a_stamp_is_expanded_only_by_a_capture_of_that_url_time_and_digest(bench
     expansions = expand(IndexStamps(bench.table()), wanted(PAPER, fits, misfits))
     assert expansions[fits] == f"https://wayback.test/web/{STAMP}id_/{URL}"
     assert expansions[misfits].outcome == "other-captures"
+
+
+def test_an_index_is_read_as_any_other_listing_is_saved(bench):
+    bench.crawl.add(URL, PAPER)
+    index = bench.index(layout="shuffled")
+    index.write_bytes(index.read_text().replace("\n", "\r\n").encode("utf-16"))
+    assert seek(bench.seeker(index), wanted(PAPER)).sha1 == sha1(PAPER)

@@ -1,7 +1,6 @@
 """An audit from start to end."""
 
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 
 from filemend._jobs.audit.comparing import Comparison
 from filemend._jobs.audit.expecting import expect_captures, expect_files
@@ -11,14 +10,13 @@ from filemend._jobs.audit.recording import spool_locations
 from filemend._jobs.audit.territory import Territory
 from filemend._jobs.engine import run_job
 from filemend._jobs.folders import dry_run_folder
+from filemend._jobs.own_files import OwnFiles
 from filemend._model.audit import INTACT, Audit, Finding
 from filemend._model.errors import UsageError
 from filemend._model.job import JobOptions
 from filemend._model.progress import Notice, Watcher
 from filemend._store.sql.store import SqlStore
 from filemend._system.output import check_output
-
-_SQLITE_SUFFIXES = ("", "-wal", "-shm", "-journal")
 
 
 class Auditor:
@@ -40,12 +38,9 @@ class Auditor:
         store, options = self._store, self._options
         self._check_options(sources, record)
         with dry_run_folder(store, options) as folder:
-            databases = _spellings([store.location, str(folder / "ledger.sqlite")])
-            unopened = [path + suffix for path in databases for suffix in _SQLITE_SUFFIXES]
-            own = [*unopened, *_spellings([str(store.work_dir), str(folder)])]
-            territory = Territory.of(sources, roots, own)
+            territory = Territory.of(sources, roots, OwnFiles.of(store, folder))
             with new_ledger(folder / "ledger.sqlite") as ledger:
-                counts = self._compare(territory, ledger, as_files, scheduler, unopened)
+                counts = self._compare(territory, ledger, as_files, scheduler)
                 for entry in ledger.findings():
                     found(entry.finding)
                 if not record:
@@ -66,17 +61,12 @@ class Auditor:
             raise UsageError("An audit is a job, and takes a job's options, only with --record.")
 
     def _compare(
-        self,
-        territory: Territory,
-        ledger: Ledger,
-        as_files: bool,
-        scheduler: str | None,
-        unopened: list[str],
+        self, territory: Territory, ledger: Ledger, as_files: bool, scheduler: str | None
     ) -> dict[str, int]:
         store, watch = self._store, self._watch
         as_files |= expect_files(store, territory, ledger, watch)
         reader = Reader(store, territory, ledger, watch)
-        while not reader.read(as_files, scheduler, unopened):
+        while not reader.read(as_files, scheduler):
             ledger.forget_reading()
             reader, as_files = Reader(store, territory, ledger, watch), True
         if not as_files:
@@ -92,9 +82,3 @@ class Auditor:
                 )
             )
         return {"total": counts.total(), **dict(counts.most_common())}
-
-
-def _spellings(locations: list[str]) -> list[str]:
-    """Each local path as it is written, and with its links resolved."""
-    paths = [Path(location) for location in locations if "://" not in location]
-    return list({str(one) for path in paths for one in (path.absolute(), path.resolve())})

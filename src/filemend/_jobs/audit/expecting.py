@@ -1,6 +1,5 @@
 """What the catalog says lies in an audit's territory."""
 
-import re
 from collections import defaultdict
 from contextlib import closing
 from functools import partial
@@ -11,12 +10,12 @@ from filemend._jobs.crew import Crew
 from filemend._model.file import File
 from filemend._model.progress import Progress, Watcher
 from filemend._model.selection import EVERYTHING, Selection
+from filemend._sources.archives.names import is_archive_name
 from filemend._store.opening import local
 from filemend._store.protocol import Store
 from filemend._store.sql.files import position_of
 from filemend._store.sql.store import SqlStore
 
-_ARCHIVE_NAME = re.compile(r"\.(?:warc(?:\.gz|\.zst)?|arc\.gz|wacz)$", re.IGNORECASE)
 _WITH_LOCAL_URLS = Selection(url_parts=("file:",))
 _FILES_AT_A_TIME = 10_000
 
@@ -30,7 +29,7 @@ def expect_files(store: SqlStore, territory: Territory, ledger: Ledger, watch: W
         versions = (some for _, _, some in steps if some)
         for some, entries in crew.map(partial(_expected, territory), versions):
             ledger.expect(entries)
-            lists_archives |= any(_ARCHIVE_NAME.search(entry.spot.path) for entry in entries)
+            lists_archives |= any(is_archive_name(entry.spot.path) for entry in entries)
             count += len(some)
             watch(Progress("reading the catalog", count))
     return lists_archives

@@ -9,13 +9,12 @@ from filemend._jobs.audit.territory import Territory
 from filemend._jobs.matching import matching
 from filemend._model.audit import INTACT, Finding
 from filemend._model.file import File
-from filemend._model.locations import file_url
 from filemend._model.observation import Observation
 from filemend._model.progress import Notice, Progress, Watcher
 from filemend._rules.creation import flaw_against_loading
 from filemend._rules.values import clash, digests_of, forms_of
 from filemend._sources.faults import Damage
-from filemend._sources.scanning import FINISHED, Cursor, Part, scan_parts
+from filemend._sources.scanning import Part, scan_parts
 from filemend._store.protocol import Store
 
 
@@ -28,16 +27,11 @@ class Reader:
         # The outcomes that need no comparison by name.
         self.counts: Counter[str] = Counter()
 
-    def read(self, as_files: bool, scheduler: str | None, unopened: Sequence[str]) -> bool:
-        """False if it gave up, on opening an archive that the catalog lists as a file.
-
-        Closing a SQLite file would drop this process's locks on it: so those are `unopened`.
-        """
-        done: dict[str, Cursor] = {file_url(path).url: FINISHED for path in unopened}
-        sources, count = self._territory.sources, 0
-        with closing(
-            scan_parts(sources, as_files=as_files, scheduler=scheduler, done=done)
-        ) as parts:
+    def read(self, as_files: bool, scheduler: str | None) -> bool:
+        """False if it gave up, on opening an archive that the catalog lists as a file."""
+        sources, is_own, count = self._territory.sources, self._territory.own_files.include, 0
+        parts = scan_parts(sources, as_files=as_files, scheduler=scheduler, leaves_out=is_own)
+        with closing(parts):
             for part in parts:
                 if any(map(self._ledger.expects, _archives_in(part))):
                     return False
@@ -48,12 +42,10 @@ class Reader:
 
     def _take(self, part: Part) -> None:
         found = [Seen(_spot(seen), seen) for seen in part.observations]
-        found = [one for one in found if not self._territory.is_own(one.spot.path)]
         self._ledger.see(one for one in found if one.spot.offset is None)
         self._take_captures([one for one in found if one.spot.offset is not None])
         for damage in part.damages:
-            if not self._territory.is_own(damage.source):
-                self._take_damage(damage)
+            self._take_damage(damage)
         for skipped in part.skipped:
             self._watch(Notice(str(skipped)))
             self._ledger.note_unread(Spot(skipped.source), f"is {skipped.cause}", is_damage=False)

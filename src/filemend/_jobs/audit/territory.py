@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
+from filemend._jobs.own_files import OwnFiles
 from filemend._model.errors import UsageError
 from filemend._model.locations import local_path
 from filemend._sources.storage import STANDARD_INPUT, address_of, find_sources, is_remote, shown
@@ -19,12 +20,11 @@ class Territory(Struct, frozen=True):
     tops: frozenset[str]
     # Pairs of an old and a new root, the deepest old one first.
     roots: list[tuple[str, str]]
-    # The catalog and the audit's own files, which change as they are read.
-    own: tuple[str, ...]
+    own_files: OwnFiles
 
     @classmethod
     def of(
-        cls, sources: Sequence[str], roots: Mapping[str, str], own: Sequence[str]
+        cls, sources: Sequence[str], roots: Mapping[str, str], own_files: OwnFiles
     ) -> "Territory":
         """Raises InputError for a source that is not there."""
         if not sources or STANDARD_INPUT in sources:
@@ -33,7 +33,7 @@ class Territory(Struct, frozen=True):
             raise UsageError("--root takes OLD=NEW, as in /mnt/old=/srv/new.")
         addresses = find_sources(sources)
         pairs = sorted(((_name(old), _name(new)) for old, new in roots.items()), reverse=True)
-        return cls(addresses, frozenset(map(_name, addresses)), pairs, tuple(map(_name, own)))
+        return cls(addresses, frozenset(map(_name, addresses)), pairs, own_files)
 
     @property
     def is_local(self) -> bool:
@@ -55,13 +55,7 @@ class Territory(Struct, frozen=True):
                 path = name = new + name.removeprefix(old)
                 break
         is_inside = name in self.tops or not self.tops.isdisjoint(folders_above(name))
-        return path if is_inside and not self.is_own(name) else None
-
-    def is_own(self, path: str) -> bool:
-        name = unicodedata.normalize("NFC", path)
-        return name.startswith(self.own) and any(
-            name == own or name.startswith((f"{own}/", f"{own}-job-")) for own in self.own
-        )
+        return path if is_inside and not self.own_files.include(name) else None
 
 
 def folders_above(path: str) -> list[str]:

@@ -1,1 +1,4 @@
-"""`backfill`: reads sources whole (`reading`), then seeks the files still open (`seeking`)."""
+"""`backfill`: reads sources whole (`reading`), then seeks the files still open (`seeking`).
+
+`planning` turns what either of them finds into edits.
+"""

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from filemend._jobs.backfill.journal import Journal
-from filemend._jobs.backfill.scope import Scope
+from filemend._jobs.roster import read_roster, write_roster
+from filemend._jobs.scope import Scope
 from filemend._jobs.task import Run
-from filemend._model.errors import FilemendError
 from filemend._model.file import File, gaps
 from filemend._model.outcomes import COMPLETE, NO_MATCH, PASSING_ERROR, TROUBLES, UPDATE
 from filemend._model.progress import Notice, Progress
@@ -17,12 +17,9 @@ from filemend._model.wording import counted
 from filemend._rules.values import digests_of
 from filemend._store.sql.files import position_of
 from filemend._store.sql.store import SqlStore
-from filemend._system.output import explained, whole_file
 
 RETRIES = ("passing", "all")
 
-_LIST_NAME = "due"
-_POSITION_BYTES = 8
 # A file that was found and is still open has had its edit undone, rejected or not yet accepted.
 _WORTH_ANOTHER_TRY = {None, UPDATE, COMPLETE, NO_MATCH, *TROUBLES}
 
@@ -50,9 +47,8 @@ class Chooser:
 
         Gives their number, and an estimate of what it would be without the job's limit.
         """
-        limit = run.options.limit
-        room = float("inf") if limit is None else limit - journal.mended_count()
-        new, again, settled, share = array("q"), array("q"), 0, 1.0
+        room = journal.room(run.options.limit)
+        new, again, settled, share = array("i"), array("i"), 0, 1.0
         for reached, step in self._open_files():
             share = reached
             for due in step:
@@ -72,24 +68,14 @@ class Chooser:
                 )
             )
         new.extend(again)
-        count = int(max(min(whole, room), 0))
-        with whole_file(run.folder / _LIST_NAME) as stream:
-            stream.write(memoryview(new)[:count])
-        return count, round(whole / share)
+        del new[int(max(min(whole, room), 0)) :]
+        return write_roster(run.folder, [new]), round(whole / share)
 
     def read_list(self, run: Run, start: int, count: int) -> dict[int, Due]:
         """Those in a stretch of the list that are still due, by their number in it."""
-        path, positions = run.folder / _LIST_NAME, array("q")
-        with explained(f"read the job's list of files, {path}"), path.open("rb") as stream:
-            stream.seek(start * _POSITION_BYTES)
-            try:
-                positions.fromfile(stream, count)
-            except (EOFError, ValueError):
-                raise FilemendError(f"{path} is cut short. Run the command again.") from None
+        positions = next(read_roster(run.folder, start, start + count, count))
         numbers = {position: number for number, position in enumerate(positions, start)}
-        return {
-            numbers[position_of(due.file)]: due for due in self._at(list(positions)) if due.places
-        }
+        return {numbers[position_of(due.file)]: due for due in self._at(positions) if due.places}
 
     def _open_files(self) -> Iterator[tuple[float, list[Due]]]:
         """The open files in steps, each with the share of the catalog that has been seen."""

@@ -7,24 +7,20 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from filemend._jobs.backfill.journal import Journal
-from filemend._jobs.backfill.scope import Scope
-from filemend._jobs.importing import Mender
 from filemend._jobs.matching import anchored, files_by_anchor
-from filemend._jobs.records import SPOOL_NAME, Inputs, Record
+from filemend._jobs.own_files import OwnFiles
+from filemend._jobs.records import SPOOL_NAME, Record
+from filemend._jobs.scope import Scope
 from filemend._jobs.spool import SpoolWriter, deal, key_of
-from filemend._jobs.task import Plan, Run
-from filemend._listings.rejects import reject_line
+from filemend._jobs.task import Run
 from filemend._listings.rows import Unusable
 from filemend._model.file import File
-from filemend._model.job import Reject
 from filemend._model.observation import Observation, Place
 from filemend._model.outcomes import COMPLETE, DAMAGED, NO_MATCH
 from filemend._model.progress import Notice, Progress
-from filemend._model.selection import EVERYTHING
 from filemend._rules.values import Policy, clash, mended
 from filemend._sources.faults import Damage
 from filemend._sources.scanning import Part, scan_parts
-from filemend._store.protocol import Store
 
 # Each commit adds a segment to the spool, so a long scan cannot afford one for every part.
 _PARTS_COMMITTED_SINGLY = 200
@@ -44,12 +40,18 @@ class Reader:
         self._policy = policy
         length, self._rows = journal.progress()
         self._spool = SpoolWriter(run.folder / SPOOL_NAME, length)
-        limit = run.options.limit
-        self._room = float("inf") if limit is None else limit - journal.mended_count()
+        self._room = journal.room(run.options.limit)
 
     def read(self, sources: Sequence[str], as_files: bool, scheduler: str | None) -> None:
         committed, count = time.monotonic(), 0
-        parts = scan_parts(sources, as_files=as_files, scheduler=scheduler, done=self._journal)
+        own_files = OwnFiles.of(self._run.store, self._run.folder)
+        parts = scan_parts(
+            sources,
+            as_files=as_files,
+            scheduler=scheduler,
+            cursor_of=self._journal.cursor_of,
+            leaves_out=own_files.include,
+        )
         with closing(parts):
             while self._room > 0 and (part := self._next(parts)):
                 self._take(part)
@@ -122,34 +124,3 @@ class Reader:
 def _anchor(record: Record) -> str:
     assert record.seen is not None
     return record.anchor or record.seen.sha1 or ""
-
-
-class _Sources(Inputs):
-    """Names a row by the place of its bytes, as it has no line in any listing."""
-
-    def __init__(self) -> None:
-        super().__init__([])
-
-    def reject(self, plan: Plan, record: Record, outcome: str, reason: str) -> None:
-        def describe() -> Reject:
-            assert record.seen is not None
-            assert record.seen.place is not None
-            source, offset = record.seen.place.source, record.seen.place.offset
-            name = source if offset is None else f"{source}, offset {offset}"
-            seen = record.seen if record.seen.sha1 else None
-            text = reject_line(b"", seen, outcome=outcome, reason=reason, input=name, line=0)
-            return Reject(outcome, reason, name, None, text.decode())
-
-        if outcome == COMPLETE:
-            self.count(plan, record, outcome)
-        elif record.counted:
-            plan.reject(outcome, describe)
-
-
-def plan_records(scope: Scope, policy: Policy, store: Store, payload: bytes, plan: Plan) -> None:
-    Mender(_Sources(), policy)(store, payload, plan)
-    if scope.selection != EVERYTHING:
-        # A row is about all files with its digest, and only some of them may be selected.
-        for ident, file in store.files.get(list(plan.edits)).items():
-            if file not in scope:
-                del plan.edits[ident]

@@ -10,25 +10,18 @@ from collections.abc import Iterator, Mapping
 from msgspec import Struct
 
 from filemend._jobs.backfill.due import Chooser, Due
-from filemend._jobs.records import Inputs, Record
-from filemend._jobs.task import Plan, Run, Window
-from filemend._model.file import File
+from filemend._jobs.backfill.planning import Result, Results
+from filemend._jobs.task import Run, Window
 from filemend._model.observation import Observation
 from filemend._model.outcomes import (
-    COMPLETE,
-    CONFLICT,
     DAMAGED,
     INVALID,
-    NO_MATCH,
     TROUBLES,
-    UPDATE,
 )
 from filemend._model.progress import Notice
-from filemend._rules.values import Policy, clash, mended
 from filemend._sources.faults import Damage
-from filemend._sources.seeking.findings import Miss, Seeker, form_of, most_hopeful
+from filemend._sources.seeking.findings import Miss, Seeker
 from filemend._sources.seeking.places import Places
-from filemend._store.protocol import Store
 
 # Files that are sought together. A file that one place lacks waits for the others before it goes on
 # to the next place, so on the network this bounds the requests that an interruption wastes.
@@ -42,26 +35,6 @@ class Position(Struct, frozen=True):
 
     start: int = 0
     done: list[int] = []
-
-
-class Result(Struct, frozen=True):
-    # Its number in the list of due files.
-    number: int
-    ident: str
-    found: Observation | None
-    # For each place at which the file was due: why it was not there, or None.
-    misses: dict[str, Miss | None]
-
-    @property
-    def miss(self) -> Miss:
-        """The one that is the outcome of a file that was not found."""
-        return most_hopeful(filter(None, self.misses.values()))
-
-
-class Results(Struct, frozen=True):
-    results: list[Result] = []
-    # Faults of the indexes and archives that are no file's outcome, by outcome.
-    faults: dict[str, int] = {}
 
 
 class Search:
@@ -141,35 +114,3 @@ def _gathered(batches: Iterator[list[Result]], size: int) -> Iterator[list[Resul
             last = time.monotonic()
     if waiting:
         yield waiting
-
-
-def plan_results(policy: Policy, store: Store, payload: Results, plan: Plan) -> None:
-    plan.counts.update(payload.faults)
-    files = store.files.get([result.ident for result in payload.results if result.found])
-    for result in payload.results:
-        if result.found:
-            outcome = _plan_found(files[result.ident], result.found, policy, plan)
-        else:
-            outcome = result.miss.outcome
-            plan.leave(result.ident, outcome, result.miss.reason)
-        plan.attempts += (
-            (result.ident, place, miss.outcome if miss else outcome)
-            for place, miss in result.misses.items()
-        )
-
-
-def _plan_found(file: File, found: Observation, policy: Policy, plan: Plan) -> str:
-    """Unlike a row of an import, a search is about one file, whatever others share its digest."""
-    seen = form_of(file, found) if file.state == "active" else None
-    if seen is None:
-        plan.leave(file.ident, NO_MATCH, "the file was changed while it was sought")
-        return NO_MATCH
-    if reason := clash(file, seen):
-        plan.leave(file.ident, CONFLICT, reason)
-        return CONFLICT
-    after = mended(file, seen, policy)
-    if after is not file:
-        plan.amend(file, after, *Inputs([]).evidence(Record(0, 0, 0, seen)))
-    outcome = COMPLETE if after is file else UPDATE
-    plan.counts[outcome] += 1
-    return outcome

@@ -1,25 +1,24 @@
 """The backfill job: its two parts, one after the other."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from functools import partial
-from pathlib import Path
 from typing import Any, ClassVar
 
 from msgspec import Struct, convert, to_builtins
 from msgspec.structs import replace
 
 from filemend._jobs.backfill import due, reading, seeking
-from filemend._jobs.backfill.journal import Journal
-from filemend._jobs.backfill.scope import Scope
+from filemend._jobs.backfill.journal import open_journal
+from filemend._jobs.backfill.planning import plan_window
 from filemend._jobs.records import spooled_windows
-from filemend._jobs.task import Extent, Plan, Planner, Run, Task, Window
+from filemend._jobs.scope import Scope
+from filemend._jobs.task import Extent, Planner, Run, Task, Window
 from filemend._jobs.unmatched import report_unmatched
 from filemend._model.errors import UsageError
 from filemend._model.selection import Selection
 from filemend._rules.values import Policy
 from filemend._sources.seeking.places import Places, read_addresses
-from filemend._sources.storage import STANDARD_INPUT, find_sources
+from filemend._sources.storage import STANDARD_INPUT, find_sources, is_read_once
 from filemend._store.opening import local
 from filemend._store.protocol import Store
 from filemend._store.sql.store import SqlStore
@@ -44,16 +43,12 @@ class Backfill(Task, frozen=True):
     selection: Selection
     policy: Policy
 
-    @property
-    def _seeks(self) -> bool:
-        return bool(self.places.indexes) or self.places.uses_network
-
     def description(self) -> str:
         return "Complete and correct files by reading their bytes."
 
     def check(self, store: Store) -> None:
         places = self.places
-        if not self.sources and not self._seeks:
+        if not self.sources and not places.are_named:
             raise UsageError("Say where the bytes are: name a source, or use --wayback or --live.")
         if places.indexes and not places.folders:
             raise UsageError("--index needs the folder that holds the archives, too.")
@@ -63,9 +58,9 @@ class Backfill(Task, frozen=True):
             raise UsageError("--allow-network applies only to --live.")
         if self.retry not in (None, *due.RETRIES):
             raise UsageError(f"--retry takes {' or '.join(due.RETRIES)}, not {self.retry!r}.")
-        if self.retry and not self._seeks:
+        if self.retry and not places.are_named:
             raise UsageError("--retry applies only to --index, --wayback and --live.")
-        if self._seeks:
+        if places.are_named:
             local(store, _SEEKING)
         places.check()
         find_sources(name for name in read_addresses(self.sources) if name != STANDARD_INPUT)
@@ -79,12 +74,12 @@ class Backfill(Task, frozen=True):
         scope, names = Scope(self.selection), self.places.names()
         if isinstance(run.store, SqlStore):
             report_unmatched(run.store, self.selection, run.watch)
-        with closing(Journal(run, keep_the_folder)) as journal:
+        with open_journal(run.folder, keep_the_folder) as journal:
             if self.sources:
                 reader = reading.Reader(run, journal, scope, self.policy)
                 reader.read(read_addresses(self.sources), self.as_files, self.places.scheduler)
             files, whole = 0, 0
-            if self._seeks:
+            if self.places.are_named:
                 chooser = due.Chooser(local(run.store, _SEEKING), scope, names, self.retry)
                 files, whole = chooser.write_list(run, journal)
             spool_length, rows = journal.progress()
@@ -111,24 +106,14 @@ class Backfill(Task, frozen=True):
                 yield replace(window, position=to_builtins(window.position))
 
     def planner(self, run: Run) -> Planner:
-        return partial(_plan, Scope(self.selection), self.policy)
+        return partial(plan_window, Scope(self.selection), self.policy)
 
     def plans_ahead(self) -> bool:
         # Each window that goes to a worker would take a long list of keys along.
-        return not self._seeks and self.selection.keys is None
+        return not self.places.are_named and self.selection.keys is None
 
     def can_stage_again(self) -> bool:
-        paths = self.input_paths()
-        return not any(path == STANDARD_INPUT or Path(path).is_fifo() for path in paths)
+        return not any(map(is_read_once, self.input_paths()))
 
     def input_paths(self) -> tuple[str, ...]:
         return tuple(read_addresses([*self.sources, *self.places.indexes, *self.places.folders]))
-
-
-def _plan(
-    scope: Scope, policy: Policy, store: Store, payload: bytes | seeking.Results, plan: Plan
-) -> None:
-    if isinstance(payload, bytes):
-        reading.plan_records(scope, policy, store, payload, plan)
-    else:
-        seeking.plan_results(policy, store, payload, plan)

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
-from filemend._jobs.chores.roster import as_party
 from filemend._jobs.chores.walk import Rule, Walk
+from filemend._jobs.roster import as_party
+from filemend._jobs.scope import Scope
 from filemend._jobs.task import Plan
 from filemend._model.file import File
 from filemend._model.history import Edit, origin_of
 from filemend._model.outcomes import COMPLETE, CONFLICT, MERGED, UPDATE
-from filemend._model.selection import has_key
 from filemend._rules.merging import ClashError, by_completeness, merged, redirected
 from filemend._store.protocol import Store
 from filemend._store.sql.files import position_of
@@ -27,13 +27,12 @@ class CleanDuplicates(Walk, frozen=True):
 
     def candidates(self, store: SqlStore) -> Iterator[list[int]]:
         """Reads only the files whose look-up key shares its hash with another."""
-        keys = None if self.selection.keys is None else frozenset(self.selection.keys)
-        conditions = self._conditions()
+        scope = Scope(self.selection)
         for positions in store.lookup.sharing_a_hash("sha1"):
-            files = conditions.among(store.files.at(positions))
+            files = (file for file in store.files.at(positions) if file in scope)
             yield [
                 entry
-                for same in _by_sha1(one for one in files if keys is None or has_key(one, keys))
+                for same in _by_sha1(files)
                 if len(same) > 1
                 for entry in as_party(list(map(position_of, same)))
             ]

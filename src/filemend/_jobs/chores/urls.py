@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any, ClassVar
 
 from msgspec import Struct
@@ -18,7 +17,7 @@ from filemend._rules.values import digests_of
 from filemend._sources.seeking.findings import Miss, most_hopeful
 from filemend._sources.seeking.places import Places, read_addresses
 from filemend._sources.seeking.stamps import Expansions, StampFinder, short_urls
-from filemend._sources.storage import STANDARD_INPUT, shown
+from filemend._sources.storage import is_read_once, shown
 from filemend._store.opening import local
 from filemend._store.protocol import Store
 from filemend._store.sql.files import position_of
@@ -41,7 +40,7 @@ class CleanUrls(Walk, frozen=True):
     places: Places = Places()
 
     def description(self) -> str:
-        expanding = ", expand short Wayback stamps," if self._expands else ""
+        expanding = ", expand short Wayback stamps," if self.places.are_named else ""
         return f"Drop redundant URLs{expanding} and mend labels."
 
     def purpose(self) -> Any:
@@ -59,7 +58,7 @@ class CleanUrls(Walk, frozen=True):
         return super().stage(run)
 
     def visits(self, run: Run, runs: Iterator[list[int]]) -> Iterator[Visit]:
-        if not self._expands:
+        if not self.places.are_named:
             yield from super().visits(run, runs)
             return
         store, selection = local(run.store, self.kind), self._conditions()
@@ -76,22 +75,16 @@ class CleanUrls(Walk, frozen=True):
         return partial(_plan, origin_of(_BY_RULE), origin_of(_BY_RULE | asked))
 
     def reads_brief_files(self) -> bool:
-        return not self._expands
+        return not self.places.are_named
 
     def plans_ahead(self) -> bool:
         return not self.places.uses_network
 
     def can_stage_again(self) -> bool:
-        return not any(
-            path == STANDARD_INPUT or Path(path).is_fifo() for path in self.input_paths()
-        )
+        return not any(map(is_read_once, self.input_paths()))
 
     def input_paths(self) -> tuple[str, ...]:
         return tuple(read_addresses(self.places.indexes))
-
-    @property
-    def _expands(self) -> bool:
-        return bool(self.places.indexes) or self.places.uses_network
 
 
 def _answered(

@@ -9,7 +9,8 @@ from typing import Any
 from msgspec import Struct, json
 from msgspec.structs import replace
 
-from filemend._jobs.chores.roster import as_party, parties, read_roster, write_roster
+from filemend._jobs.chores.sample import Sample
+from filemend._jobs.roster import read_roster, write_roster
 from filemend._jobs.task import Extent, Plan, Planner, Run, Task, Window
 from filemend._jobs.unmatched import report_unmatched
 from filemend._model.file import File
@@ -19,14 +20,11 @@ from filemend._model.selection import EVERYTHING, Selection
 from filemend._model.wording import counted
 from filemend._store.opening import local
 from filemend._store.protocol import Store
-from filemend._store.sql.files import position_of
 from filemend._store.sql.store import SqlStore
 from filemend._system.output import explained, whole_file
 
-_ROSTER = "roster"
 _UNMATCHED = "unmatched"
 _FILES_IN_A_STEP = 20_000
-_FEWEST_TO_SAMPLE = 1000
 
 # Gives each of some files one outcome. The last argument is `Visit.notes`. It must pickle.
 Rule = Callable[[Store, list[File], Plan, Any], None]
@@ -75,10 +73,10 @@ class Walk(Task, frozen=True):
         report_unmatched(store, self.selection, run.watch)
         steps = _watched(run, self.candidates(store))
         if limit is None:
-            run.staged = write_roster(run.folder / _ROSTER, steps)
+            run.staged = write_roster(run.folder, steps)
             return Extent(run.staged + _write_unmatched(run, store, self.selection))
-        sample = _Sample(store, self._conditions(), self._errand())
-        run.staged = write_roster(run.folder / _ROSTER, sample.take(steps, limit))
+        sample = Sample(store, self._conditions(), self._errand())
+        run.staged = write_roster(run.folder, sample.take(steps, limit))
         if sample.tried and run.staged < limit:
             tried = counted(sample.tried, "file")
             run.watch(Notice(f"Leaving out {tried} that earlier runs with --limit have tried."))
@@ -87,7 +85,7 @@ class Walk(Task, frozen=True):
     def windows(self, run: Run, position: Any) -> Iterator[Window]:
         """A position counts the roster's entries, and after them the keys that match no file."""
         done, listed, size = position or 0, run.staged, run.window_size
-        for visit in self.visits(run, read_roster(run.folder / _ROSTER, done, listed, size)):
+        for visit in self.visits(run, read_roster(run.folder, done, listed, size)):
             done += len(visit.positions)
             yield Window(visit, len(visit.positions), done)
         if run.options.limit is None and self.selection.keys:
@@ -110,54 +108,6 @@ class Walk(Task, frozen=True):
     def _errand(self) -> str:
         purpose = sha256(json.encode(self.purpose(), order="sorted")).hexdigest()
         return f"{self.kind} {purpose[:12]}"
-
-
-class _Sample:
-    """Picks the next files that no limited run on the same errand has tried."""
-
-    def __init__(self, store: SqlStore, selection: Selection, errand: str) -> None:
-        self._store = store
-        self._selection = selection
-        self._errand = errand
-        self.tried = 0
-        self._taken = 0
-        # Of the candidates that were not tried: how many were read, and how many were selected.
-        self._read = self._selected = 0
-        self._unread = 0
-
-    def take(self, steps: Iterator[list[int]], limit: int) -> Iterator[list[int]]:
-        """Passes the limit only to keep a party whole. Later steps are left for `estimate`."""
-        while self._taken < limit and (entries := next(steps, None)) is not None:
-            waiting = iter(self._untried(entries))
-            while self._taken < limit:
-                some = list(islice(waiting, max(limit - self._taken, _FEWEST_TO_SAMPLE)))
-                if not some:
-                    break
-                yield self._choose(some, limit)
-            self._unread += sum(map(len, waiting))
-
-    def estimate(self, steps: Iterator[list[int]]) -> int:
-        """How many files a run without a limit would find to try."""
-        unread = self._unread + sum(map(len, steps))
-        return self._selected + round(unread * self._selected / max(self._read, 1))
-
-    def _untried(self, entries: list[int]) -> list[list[int]]:
-        tried = self._store.files.tried(self._errand, list(map(abs, entries)))
-        untried = [party for party in parties(entries) if not tried.issuperset(party)]
-        self.tried += len(entries) - sum(map(len, untried))
-        return untried
-
-    def _choose(self, some: list[list[int]], limit: int) -> list[int]:
-        positions = [position for party in some for position in party]
-        selected = set(map(position_of, self._selection.among(self._store.files.at(positions))))
-        self._read += len(positions)
-        self._selected += len(selected)
-        entries: list[int] = []
-        for party in some:
-            if self._taken < limit and (kept := [one for one in party if one in selected]):
-                entries += as_party(kept)
-                self._taken += len(kept)
-        return entries
 
 
 def _watched(run: Run, steps: Iterator[list[int]]) -> Iterator[list[int]]:

@@ -1,6 +1,5 @@
 """Reads an archive's records one by one, checks each, and finds the next after a damaged one."""
 
-import re
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -10,6 +9,7 @@ from filemend._model.observation import Observation, Place
 from filemend._sources.archives.block import Block, is_at_frame_with_record
 from filemend._sources.archives.captures import Capture, read_capture
 from filemend._sources.archives.layouts import ARC, START_BYTES, WARC, Header, Layout
+from filemend._sources.archives.names import WARC_OR_ARC_NAME
 from filemend._sources.archives.stream import Stream, find_compression
 from filemend._sources.blobs import Blob, drain, read_chunks
 from filemend._sources.faults import CutError, Damage, DamageError
@@ -17,7 +17,6 @@ from filemend._sources.inflation import GZIP_MAGIC, ZSTD_MAGIC
 
 Finding = Observation | Damage
 
-_ARCHIVE_NAME = re.compile(r"\.(?:warc(?:\.gz|\.zst)?|(arc)\.gz)$", re.IGNORECASE)
 _MAGIC_BY_SUFFIX = {"gz": GZIP_MAGIC, "zst": ZSTD_MAGIC}
 
 
@@ -36,13 +35,13 @@ def open_archive(blob: Blob, source: str, member: str | None = None) -> "Archive
         return Archive(stream, WARC, source, member)
     if head.startswith(b"filedesc://"):
         return Archive(stream, ARC, source, member)
-    named = _ARCHIVE_NAME.search(member or source)
+    named = WARC_OR_ARC_NAME.search(member or source)
     if named is None:
         return None
     if stream.compression is None:
         magic = _MAGIC_BY_SUFFIX.get(named[0].rpartition(".")[2].lower(), b"")
         stream = Stream(blob, find_compression(blob, magic))
-    return Archive(stream, ARC if named[1] else WARC, source, member)
+    return Archive(stream, ARC if named["arc"] else WARC, source, member)
 
 
 class Archive:
@@ -54,6 +53,7 @@ class Archive:
         self._source = source
         self.member = member
         self._is_exhausted = False
+        self._trailing: Stream | None = None
 
     def has_record(self) -> bool:
         """Moves to where the next record should start. False at the end."""
@@ -73,7 +73,7 @@ class Archive:
             return self.read_record()
         except DamageError as error:
             with suppress(DamageError):
-                self.stream.seek(*start)
+                self._go_back(start)
                 if self.stream.has_more():
                     self.stream.read(1)
             if self._search(MAX_SIZE):
@@ -116,6 +116,17 @@ class Archive:
         self.stream.seek(offset - 1)
         return self._search(stop)
 
+    def _go_back(self, start: tuple[int, int]) -> None:
+        """Spares an archive that is one frame a pass from its start for each damaged record.
+
+        A second stream, which stays where the last such record ended, moves up instead.
+        """
+        stream = self.stream
+        if start[1] and stream.has_passed(*start):
+            self.stream = self._trailing or Stream(stream.blob, stream.compression)
+            self._trailing = stream
+        self.stream.seek(*start)
+
     def _read_block(self, header: Header, start: tuple[int, int]) -> tuple[Block, Capture]:
         block = Block(self.stream, self._layout, header)
         capture = Capture()
@@ -128,7 +139,7 @@ class Archive:
     def _read_remains(self, start: tuple[int, int]) -> list[Finding]:
         """What there is of a cut file's last record: a catalog made from that file holds it."""
         with suppress(DamageError):
-            self.stream.seek(*start)
+            self._go_back(start)
             _, capture = self._read_block(self._layout.read_header(self.stream), start)
             if capture.observation and capture.observation.size:
                 return [replace(capture.observation, flaw="damaged")]

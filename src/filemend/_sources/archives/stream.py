@@ -88,15 +88,21 @@ class Stream:
 
     def seek(self, offset: int, skip: int = 0) -> None:
         if self.compression:
-            index = skip - self._passed if offset == self._frame else -1
-        else:
-            index = offset - self._frame - self._passed
-        if 0 <= index <= len(self._buffer):
+            if offset != self._frame or self.has_passed(offset, skip):
+                self._open(offset)
+            while skip > self._passed + len(self._buffer):
+                self._index = len(self._buffer)
+                if not self._fill():
+                    return
+            self._index = skip - self._passed
+        elif 0 <= (index := offset - self._frame - self._passed) <= len(self._buffer):
             self._index = index
-            return
-        self._open(offset)
-        while skip and self.has_more():
-            skip -= len(self.read(skip))
+        else:
+            self._open(offset)
+
+    def has_passed(self, offset: int, skip: int) -> bool:
+        """Whether going back to a position would mean decompressing its frame again."""
+        return (offset, skip) < (self._frame, self._passed)
 
     def has_more(self) -> bool:
         """Moves on to the next frame if this one is used up. False at the end of the file."""

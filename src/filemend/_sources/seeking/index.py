@@ -192,6 +192,7 @@ class _FileSearch:
         elif form_of(self._file, seen):
             return seen
         else:
-            reason = f"{record.archive}, offset {record.offset}: the record holds other bytes"
+            holds = "only the start of a file" if seen.flaw == "truncated" else "other bytes"
+            reason = f"{record.archive}, offset {record.offset}: the record holds {holds}"
             self._misses.append(Miss(OTHER_CAPTURES, reason))
         return None

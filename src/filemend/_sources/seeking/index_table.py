@@ -12,16 +12,17 @@ from hashlib import blake2b
 from pathlib import Path
 
 import apsw
-from msgspec.structs import replace
 
 from filemend._listings.cdx import LEGEND, Capture, CaptureReader
-from filemend._listings.compression import input_label, open_blocks
-from filemend._listings.lines import OVERLONG, line_chunks, split_lines
+from filemend._listings.compression import input_label
+from filemend._listings.encodings import open_text
+from filemend._listings.lines import OVERLONG, line_chunks, split_lines, with_legends
 from filemend._listings.rows import Chunk, Unusable
-from filemend._model.errors import FilemendError, InputError
+from filemend._model.errors import InputError
 from filemend._model.progress import Notice, Progress, Watcher
 from filemend._model.wording import counted
 from filemend._rules.urls import twin_key
+from filemend._system.scratch import scratch_database
 from filemend._system.workers import core_count, map_in_order
 
 # URLs are kept only as a hash of what twins share, which is all that a look-up needs.
@@ -111,18 +112,10 @@ def open_index_table(
     """The table of those index files, built in the work folder unless it is there already."""
     wanted = {index_identity(name): name for name in indexes}
     work_folder.mkdir(parents=True, exist_ok=True)
-    try:
-        db = apsw.Connection(str(work_folder / "index.sqlite"))
-        try:
-            _build(db, wanted, work_folder, executor, watcher)
-            yield IndexTable(db)
-        finally:
-            db.close()
-    except (apsw.FullError, apsw.IOError, apsw.CantOpenError) as error:
-        raise FilemendError(
-            f"Cannot keep the indexes' table in {work_folder}: {error}. "
-            "It takes about 100 bytes a line; choose a larger disk with --work-dir."
-        ) from error
+    what = "the indexes' table (about 100 bytes a line)"
+    with scratch_database(work_folder / "index.sqlite", what) as db:
+        _build(db, wanted, work_folder, executor, watcher)
+        yield IndexTable(db)
 
 
 def _build(
@@ -163,8 +156,8 @@ def index_identity(name: str) -> bytes:
 def _load(db: apsw.Connection, name: str, executor: Executor, watcher: Watcher) -> int:
     """Adds an index's captures, and returns how many of its lines are unreadable."""
     label, readable, unreadable, first_cause = input_label(name), 0, 0, ""
-    with open_blocks(name) as blocks:
-        chunks = _with_legends(line_chunks(blocks))
+    with open_text(name) as blocks:
+        chunks = with_legends(line_chunks(blocks), LEGEND)
         for _, (rows, bad_lines) in map_in_order(executor, _parse, chunks, 2 * core_count()):
             _insert(db, rows)
             for line, cause in bad_lines[: max(_BAD_LINES_NAMED - unreadable, 0)]:
@@ -191,14 +184,6 @@ def _insert(db: apsw.Connection, rows: list[_Row]) -> None:
         "INSERT INTO capture VALUES ((SELECT id FROM archive WHERE name = ?), ?, ?, ?, ?, ?, ?)",
         rows,
     )
-
-
-def _with_legends(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-    legend = b""
-    for chunk in chunks:
-        yield replace(chunk, legend=legend)
-        if b"CDX" in chunk.data:
-            legend = [legend, *LEGEND.findall(chunk.data)][-1]
 
 
 def _parse(chunk: Chunk) -> tuple[list[_Row], list[tuple[int, str]]]:

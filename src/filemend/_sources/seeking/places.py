@@ -59,6 +59,10 @@ class Places(Struct, frozen=True, kw_only=True):
     scheduler: str | None = None
 
     @property
+    def are_named(self) -> bool:
+        return bool(self.indexes) or self.uses_network
+
+    @property
     def uses_network(self) -> bool:
         return self.wayback is not None or self.live
 

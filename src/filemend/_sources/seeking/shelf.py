@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import quote
 
+from filemend._sources.archives.names import is_wacz_name
 from filemend._sources.storage import StoredFile, address_of, find_sources, is_remote, walk
 
 _ARCHIVE_SUFFIXES = (".warc", ".arc", ".gz", ".zst", ".wacz")
@@ -39,7 +40,7 @@ class Shelf:
         addresses = [file for file in self._files if PurePosixPath(file).name == last]
         addresses += (address for address in joined if is_remote(address) or _exists(address))
         found = [Location(address) for address in addresses or self._nested.get(last, [])]
-        return found + [Location(file, last) for file in self._files if file.endswith(".wacz")]
+        return found + [Location(file, last) for file in self._files if is_wacz_name(file)]
 
     @cached_property
     def _nested(self) -> dict[str, list[str]]:

@@ -1,4 +1,4 @@
-"""The files that a backfill may change."""
+"""The files that a job may change."""
 
 from filemend._model.file import File
 from filemend._model.selection import Selection, has_key

@@ -11,6 +11,7 @@ from pathlib import Path
 from filemend._model.errors import FilemendError
 from filemend._system.output import explained, whole_file
 
+_NAME = "roster"
 _TYPE = "i"
 _WIDTH = array(_TYPE).itemsize
 
@@ -30,18 +31,19 @@ def parties(entries: Iterable[int]) -> list[list[int]]:
     return found
 
 
-def write_roster(path: Path, steps: Iterable[list[int]]) -> int:
+def write_roster(folder: Path, steps: Iterable[Sequence[int]]) -> int:
     """Writes entries durably, and says how many."""
     count = 0
-    with whole_file(path) as stream:
+    with whole_file(folder / _NAME) as stream:
         for entries in steps:
             stream.write(array(_TYPE, entries).tobytes())
             count += len(entries)
     return count
 
 
-def read_roster(path: Path, start: int, end: int, size: int) -> Iterator[list[int]]:
+def read_roster(folder: Path, start: int, end: int, size: int) -> Iterator[list[int]]:
     """Runs of `size` positions, or of as many more as it takes to keep a party whole."""
+    path = folder / _NAME
     if start < end and (not path.is_file() or path.stat().st_size < end * _WIDTH):
         raise FilemendError(
             f"The job's list of files, {path}, is missing or damaged. Resume on the machine that "
