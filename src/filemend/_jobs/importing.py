@@ -90,10 +90,11 @@ class Mender:
         self._policy = policy
 
     def __call__(self, store: Store, payload: bytes, plan: Plan) -> None:
-        records: Sequence[Record] = decode_records(payload)
         if isinstance(store, SqlStore):
-            records = fill_blanks(store, records, self._inputs, self._policy, plan)
-        self.plan_records(store, records, plan)
+            for records in fill_blanks(store, payload, self._inputs, self._policy, plan):
+                self.plan_records(store, records, plan)
+        else:
+            self.plan_records(store, decode_records(payload), plan)
 
     def plan_records(self, store: Store, records: Sequence[Record], plan: Plan) -> None:
         groups = grouped(records, self._inputs, plan)

@@ -15,13 +15,13 @@ from filemend._jobs.records import (
     SPOOL_NAME,
     Inputs,
     Record,
-    decode_records,
+    decode_parts,
     spooled_windows,
     unusable_record,
 )
 from filemend._jobs.spool import SpoolWriter, deal, key_of, keys_of
 from filemend._jobs.staging import ListingTask, stage_listings
-from filemend._jobs.task import Extent, Plan, Planner, Run, Window
+from filemend._jobs.task import Bulk, Extent, Plan, Planner, Run, Window
 from filemend._listings.rows import Row, Unusable
 from filemend._model import outcomes
 from filemend._model.file import File, best_digest
@@ -119,9 +119,14 @@ class Loader:
         self._job_id = job_id
 
     def __call__(self, store: Store, payload: bytes, plan: Plan) -> None:
-        records = decode_records(payload)
-        self._plan_dumped(store, [r for r in records if not r.seen and not r.unusable], plan)
-        self.plan_listed(store, records, plan)
+        for records in decode_parts(payload):
+            dumped = [record for record in records if not record.seen and not record.unusable]
+            edits = self._creations(store, dumped, plan)
+            if edits and plan.edits and not any(record.seen for record in records):
+                plan.bulks.append(Bulk(store.edits.prepare([edits], 0)))
+            else:
+                plan.edits.update((edit.after.ident, edit) for edit in edits)
+            self.plan_listed(store, records, plan)
 
     def plan_listed(self, store: Store, records: Sequence[Record], plan: Plan) -> None:
         """Plans the records that hold an observation, which `anchored` has keyed."""
@@ -132,7 +137,8 @@ class Loader:
             for anchor, group in groups.items():
                 self._plan_group(found.get(anchor) or dumped.get(anchor, []), group, plan)
 
-    def _plan_dumped(self, store: Store, records: Sequence[Record], plan: Plan) -> None:
+    def _creations(self, store: Store, records: Sequence[Record], plan: Plan) -> list[Edit]:
+        """Counts the records of dumped files, and gives an edit for each that is new."""
         repeats = {(r.input, r.line) for r in records if r.anchor == REPEATED_IDENT}
         if repeats:
             records = [record for record in records if (record.input, record.line) not in repeats]
@@ -144,15 +150,14 @@ class Loader:
         # A file that was only ever proposed, as by a load that was rejected, is not yet known.
         drafts = store.files.get([ident for ident, (_, head, _) in known.items() if head is None])
         origins = self._inputs.origins
-        for record, file in zip(records, files, strict=True):
-            ident = file.ident
-            if ident not in known or ident in drafts:
-                origin = origins[record.input]
-                plan.edits[ident] = Edit(
-                    drafts.get(ident), file, origin, record.line, file.revision
-                )
-        plan.counts[outcomes.INSERT] += len(plan.edits)
-        plan.counts[outcomes.EXISTS] += len(repeats) + len(records) - len(plan.edits)
+        edits = [
+            Edit(drafts.get(file.ident), file, origins[record.input], record.line, file.revision)
+            for record, file in zip(records, files, strict=True)
+            if file.ident not in known or file.ident in drafts
+        ]
+        plan.counts[outcomes.INSERT] += len(edits)
+        plan.counts[outcomes.EXISTS] += len(repeats) + len(records) - len(edits)
+        return edits
 
     def _plan_group(self, files: list[File], group: list[Record], plan: Plan) -> None:
         observations = [record.seen for record in group if record.seen]

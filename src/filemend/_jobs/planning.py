@@ -13,7 +13,7 @@ from filemend._model.file import field_bit, field_names
 from filemend._model.history import Edit, diff, evidence_of
 from filemend._model.job import Job, Reject
 from filemend._store.protocol import Store
-from filemend._store.sql.batch import prepend
+from filemend._store.sql.batch import combined
 
 # Of pairs of an old and a new type, so that junk in the input cannot swell a job's report.
 _MOST_CORRECTIONS = 500
@@ -52,16 +52,17 @@ class WindowPlanner(Struct, frozen=True):
     def __call__(self, store: Store, window: Window) -> Planned:
         started = time.monotonic()
         mark = store.edits.mark()
-        plan = Plan(self.keeps_all_rejects, self.editgroup_size)
+        plan = Plan(self.keeps_all_rejects)
         self.planner(store, window.payload, plan)
         edits = list(plan.edits.values())
         editgroups = _editgroups(edits, self.editgroup_size)
         batch = store.edits.prepare(editgroups, mark)
         changed, types = _changes(edits)
         count = len(editgroups)
-        if bulk := plan.bulk:
-            prepend(bulk.batch, batch)
-            changed, types, count = changed + bulk.changed, types + bulk.types, len(batch.spans)
+        if plan.bulks:
+            batch = combined([*(bulk.batch for bulk in plan.bulks), batch], self.editgroup_size)
+            changed, count = Counter(batch.columns["changed"]), len(batch.spans)
+            types = sum((bulk.types for bulk in plan.bulks), types)
         return Planned(
             batch,
             dict(+plan.counts),

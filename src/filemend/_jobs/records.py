@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
+from itertools import chain, islice
 
 from msgspec import Struct, msgpack
 
@@ -14,6 +15,9 @@ from filemend._model.job import Reject
 from filemend._model.observation import Observation
 
 SPOOL_NAME = "rows.spool"
+
+# A window is planned in parts of about this many records, whose objects fit the processor's cache.
+_PART_SIZE = 2500
 
 
 class Record(Struct, gc=False, array_like=True):
@@ -31,7 +35,17 @@ class Record(Struct, gc=False, array_like=True):
     counted: bool = True
 
 
-decode_records = msgpack.Decoder(list[Record]).decode
+_decode_part = msgpack.Decoder(list[Record]).decode
+_split_parts = msgpack.Decoder(list[memoryview]).decode
+
+
+def decode_parts(payload: bytes) -> Iterator[list[Record]]:
+    """The records of a window, part by part. Those with one key are in one part."""
+    return map(_decode_part, _split_parts(payload))
+
+
+def decode_records(payload: bytes) -> list[Record]:
+    return list(chain.from_iterable(decode_parts(payload)))
 
 
 def unusable_record(input: int, line: int, text: bytes, unusable: Unusable) -> Record:
@@ -40,9 +54,13 @@ def unusable_record(input: int, line: int, text: bytes, unusable: Unusable) -> R
 
 
 def spooled_windows(run: Run, length: int, position: int | None) -> Iterator[Window]:
-    """The windows of the job's spool. Their payload is a MessagePack array of records."""
-    runs = spool.read_sorted(run.folder / SPOOL_NAME, length, run.window_size, position or 0)
-    return (Window(*one) for one in runs)
+    """The windows of the job's spool, with payloads for `decode_parts`."""
+    count = max(run.window_size // _PART_SIZE, 1)
+    size = run.window_size // count
+    runs = spool.read_sorted(run.folder / SPOOL_NAME, length, size, position or 0)
+    while some := list(islice(runs, count)):
+        parts, sizes, positions = zip(*some)
+        yield Window(msgpack.encode(parts), sum(sizes), positions[-1])
 
 
 class Inputs:

@@ -5,35 +5,54 @@ here, and the redundant URLs when the store took them in. A test holds both ways
 """
 
 from collections import Counter
-from collections.abc import Sequence
-from itertools import compress, repeat
+from collections.abc import Iterable, Sequence
+from itertools import chain, compress, repeat
 from operator import eq
 from typing import Any
 
-from filemend._jobs.records import Inputs, Record
+from filemend._jobs.records import Inputs, Record, decode_parts
 from filemend._jobs.task import EXAMPLES, Bulk, Plan
 from filemend._model.outcomes import UPDATE
 from filemend._rules.types import mended_type
 from filemend._rules.values import Policy
 from filemend._store.sql.blanks import Fills
+from filemend._store.sql.database import Row
 from filemend._store.sql.store import SqlStore
 
 
 def fill_blanks(
-    store: SqlStore, records: Sequence[Record], inputs: Inputs, policy: Policy, plan: Plan
-) -> Sequence[Record]:
-    """Plans whole editgroups of such rows. Gives back the others, and a few as examples."""
-    if len(records) < plan.editgroup_size + EXAMPLES or not store.blanks.exist():
-        return records
-    candidates = _alone_and_whole(records)
-    blanks = store.blanks.find(list(candidates))
-    sha1s = [sha1 for sha1 in blanks if sha1 in candidates]
-    del sha1s[max(len(sha1s) - EXAMPLES, 0) // plan.editgroup_size * plan.editgroup_size :]
-    if not sha1s:
-        return records
+    store: SqlStore, payload: bytes, inputs: Inputs, policy: Policy, plan: Plan
+) -> Iterable[Sequence[Record]]:
+    """Plans such rows of a window. Gives back the others, and a few as examples, in parts."""
+    if not store.blanks.exist():
+        return decode_parts(payload)
+    bulks: list[Bulk] = []
+    filled: list[str] = []
+    others = []
+    for records in decode_parts(payload):
+        candidates = _alone_and_whole(records)
+        blanks = store.blanks.find(list(candidates))
+        sha1s = [sha1 for sha1 in blanks if sha1 in candidates][0 if bulks else EXAMPLES :]
+        if sha1s:
+            taken = list(map(candidates.__getitem__, sha1s))
+            bulks.append(_fill(store, list(map(blanks.__getitem__, sha1s)), taken, inputs, policy))
+            filled += sha1s
+        if len(sha1s) < len(records):
+            done = {candidates[sha1].key for sha1 in sha1s}
+            others.append([record for record in records if record.key not in done])
+    # A row that waits under another of its digests may be about a file that was just filled.
+    strays = {one.seen.sha1 for one in chain.from_iterable(others) if one.anchor and one.seen}
+    if strays and not strays.isdisjoint(filled):
+        return decode_parts(payload)
+    plan.bulks += bulks
+    plan.counts[UPDATE] += len(filled)
+    return others
 
-    files, taken = list(map(blanks.__getitem__, sha1s)), list(map(candidates.__getitem__, sha1s))
-    rows: list[Any] = [record.seen for record in taken]
+
+def _fill(
+    store: SqlStore, files: list[Row], records: list[Record], inputs: Inputs, policy: Policy
+) -> Bulk:
+    rows: list[Any] = [record.seen for record in records]
     stored_types = store.blanks.types(files)
     observed_types = [seen.mimetype for seen in rows]
     types = list(map(mended_type, stored_types, observed_types, repeat(not policy.keep_mimetype)))
@@ -44,21 +63,17 @@ def fill_blanks(
         sha256s=[seen.sha256 for seen in rows],
         types=types,
         tidy_urls=not policy.keep_urls,
-        origins=[inputs.origins[record.input] for record in taken],
-        lines=[record.line for record in taken],
+        origins=[inputs.origins[record.input] for record in records],
+        lines=[record.line for record in records],
     )
-    batch = store.blanks.encode(fills, plan.editgroup_size)
-    plan.bulk = Bulk(batch, Counter(batch.columns["changed"]), Counter(zip(stored_types, types)))
-    plan.counts[UPDATE] += len(taken)
-    done = {record.key for record in taken}
-    return [record for record in records if record.key not in done]
+    return Bulk(store.blanks.encode(fills), Counter(zip(stored_types, types)))
 
 
 def _alone_and_whole(records: Sequence[Record]) -> dict[str, Record]:
-    """By SHA-1, the plain rows with a size and all digests that no other row can be about."""
+    """By SHA-1, the plain rows with a size and all digests whose key no other row has."""
     keys = [record.key for record in records]
     shared = set(compress(keys, map(eq, keys, keys[1:])))
-    candidates = {
+    return {
         seen.sha1: record
         for record in records
         if (seen := record.seen)
@@ -69,8 +84,3 @@ def _alone_and_whole(records: Sequence[Record]) -> dict[str, Record]:
         and not (seen.claimed or seen.place or seen.forms or record.anchor or record.unusable)
         and record.key not in shared
     }
-    if len(candidates) < len(records):
-        for record in records:
-            if record.anchor and record.seen:
-                candidates.pop(record.seen.sha1 or "", None)
-    return candidates

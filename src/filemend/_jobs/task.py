@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
-from msgspec import Struct, json
+from msgspec import Struct, field, json
 
 from filemend._jobs.crew import Crew
 from filemend._model.file import File
@@ -22,23 +22,22 @@ EXAMPLES = 5
 
 
 class Bulk(Struct, frozen=True):
-    """Whole editgroups that a shortcut has planned, as a SQL store's batch."""
+    """Edits that are encoded already, for a SQL store, and not yet cut into editgroups."""
 
     batch: Batch
-    # How many edits make each set of `differences`, and go from each type to each.
-    changed: Counter[int]
-    types: Counter[tuple[str | None, str | None]]
+    # How many of them go from each type to each.
+    types: Counter[tuple[str | None, str | None]] = field(default_factory=Counter)
 
 
 class Plan:
     """What a window comes to. Each of its rows is counted once, under its outcome."""
 
-    def __init__(self, keeps_all_rejects: bool, editgroup_size: int = 100) -> None:
-        self.editgroup_size = editgroup_size
+    def __init__(self, keeps_all_rejects: bool) -> None:
         self.counts: Counter[str] = Counter()
         # By ident: a commit may hold only one edit of a file.
         self.edits: dict[str, Edit] = {}
-        self.bulk: Bulk | None = None
+        # Edits of yet other files. A plan that has some has no joined edit.
+        self.bulks: list[Bulk] = []
         self.rejects: list[Reject] = []
         # For each file that was sought: its ident, where, and the outcome.
         self.attempts: list[tuple[str, str, str]] = []

@@ -4,7 +4,9 @@ import re
 from base64 import b32decode, urlsafe_b64decode
 from collections.abc import Iterable, Iterator
 from typing import Literal
-from zlib import crc32
+
+# The same sums as zlib's, in a quarter of the time for a text as short as a digest.
+from isal.isal_zlib import crc32
 
 Algorithm = Literal["md5", "sha1", "sha256"]
 

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 from itertools import accumulate, chain, compress, count, pairwise
 from operator import not_, or_
+from sys import intern
 from typing import Any, cast
 
 from msgspec import Struct, json, msgpack
+from msgspec.structs import replace
 
 from filemend._model.file import File, Url, field_bit, gaps
 from filemend._model.history import Edit
@@ -23,6 +25,7 @@ NEW_CONTENT = -1
 _MD5, _SHA1, _SHA256, _URLS = map(field_bit, ("md5", "sha1", "sha256", "urls"))
 _UNSHARED = _SHA1 | sum(map(field_bit, ("content_scope", "release_ids", "extra", "state")))
 _ANY_CONTENT = _UNSHARED | _URLS
+_SHARED_TEXTS = "origin", "mimetype"
 _NOTHING = StoredFile("", "wip")
 
 _encode = json.Encoder().encode
@@ -41,8 +44,8 @@ class Batch(Struct):
     spans: list[tuple[int, int]] = []
     # Only those columns that hold anything.
     columns: dict[str, Sequence[Any]] = {}
-    # Rows of the content table, without their ids.
-    contents: list[tuple[str | None, int | None, str]] = []
+    # Columns of the content table, but for its ids.
+    contents: dict[str, list[Any]] = {}
     idents: list[str] = []
     keys: dict[str, list[int]] = {}
     new_file_keys: dict[str, list[int]] = {}
@@ -54,12 +57,19 @@ class Batch(Struct):
         return sum(size for size, _ in self.spans)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Travels from worker to writer as MessagePack, in half the time of a pickle."""
-        return _unpack, (msgpack.encode(self),)
+        """Travels from worker to writer as MessagePack, in half the time of a pickle.
+
+        But a pickle sends a text that many rows share only once.
+        """
+        shared = {name: some for name, some in self.columns.items() if name in _SHARED_TEXTS}
+        others = {name: some for name, some in self.columns.items() if name not in shared}
+        return _unpack, (msgpack.encode(replace(self, columns=others)), shared)
 
 
-def _unpack(packed: bytes) -> Batch:
-    return msgpack.decode(packed, type=Batch)
+def _unpack(packed: bytes, shared: dict[str, Sequence[Any]]) -> Batch:
+    batch = msgpack.decode(packed, type=Batch)
+    batch.columns |= shared
+    return batch
 
 
 def encode(editgroups: Sequence[Sequence[Edit]], mark: int) -> Batch:
@@ -86,7 +96,7 @@ def encode(editgroups: Sequence[Sequence[Edit]], mark: int) -> Batch:
         "size": [new.size for new in news],
         "md5": [new.md5 and unhexlify(new.md5) for new in news],
         "sha256": [new.sha256 and unhexlify(new.sha256) for new in news],
-        "mimetype": [new.mimetype for new in news],
+        "mimetype": [new.mimetype and intern(new.mimetype) for new in news],
         "gaps": [gaps(new) if new.state == "active" else None for new in news],
     }
     batch.columns = {name: column for name, column in columns.items() if _holds_any(column)}
@@ -102,31 +112,46 @@ def spans(sizes: Iterable[int], changed: Sequence[int]) -> list[tuple[int, int]]
     return [(end - start, reduce(or_, set(changed[start:end]), 0)) for start, end in bounds]
 
 
-def prepend(first: Batch, batch: Batch) -> None:
-    """Puts the editgroups of a batch that creates no file or content before those of another."""
-    for name in first.columns | batch.columns:
-        head, tail = (one.columns.get(name) or [None] * one.size for one in (first, batch))
-        batch.columns[name] = [*head, *tail]
-    for kind, keys in first.keys.items():
-        batch.keys[kind] = sorted(keys + batch.keys.get(kind, []))
-    for key, files in first.tally.items():
-        batch.tally[key] = batch.tally.get(key, 0) + files
-    batch.spans = first.spans + batch.spans
+def combined(batches: Sequence[Batch], editgroup_size: int) -> Batch:
+    """The edits of all, cut anew into editgroups. The last batch gives the mark."""
+    whole = Batch(batches[-1].mark)
+    columns: dict[str, list[Any]] = {name: [] for batch in batches for name in batch.columns}
+    for batch in batches:
+        earlier = len(whole.idents) if batch.idents else 0
+        for name, column in columns.items():
+            some = batch.columns.get(name) or [None] * batch.size
+            is_renumbered = earlier and name == "file"
+            column += [id - earlier if id < 0 else id for id in some] if is_renumbered else some
+        for kind, keys in batch.keys.items():
+            whole.keys.setdefault(kind, []).extend(keys)
+        for kind, keys in batch.new_file_keys.items():
+            whole.new_file_keys.setdefault(kind, []).extend(map(earlier.__add__, keys))
+        for name, some in batch.contents.items():
+            whole.contents.setdefault(name, []).extend(some)
+        for key, files in batch.tally.items():
+            whole.tally[key] = whole.tally.get(key, 0) + files
+        whole.idents += batch.idents
+    for keys in (*whole.keys.values(), *whole.new_file_keys.values()):
+        keys.sort()
+    full, rest = divmod(len(columns["changed"]), editgroup_size)
+    whole.spans = spans([editgroup_size] * full + [rest] * bool(rest), columns["changed"])
+    whole.columns = dict(columns)
+    return whole
 
 
 def growth(batch: Batch, footprint: Footprint) -> int:
     blobs = (batch.columns.get(name, ()) for name in ("md5", "sha256", "revision"))
     keys = (*batch.keys.values(), *batch.new_file_keys.values())
-    contents = (text + (sha1 or "") for sha1, _, text in batch.contents)
-    origins = set(batch.columns.get("origin", ())) - {None}
+    sha1s = batch.contents.get("sha1", ())
+    texts = [*batch.contents.get("fields", ()), *set(batch.columns.get("origin", ())) - {None}]
     return (
         batch.size * footprint.edit
         + (batch.size - len(batch.idents)) * footprint.head
         + len(batch.idents) * footprint.file
         + len(batch.spans) * footprint.editgroup
         + sum(map(len, keys)) * footprint.key
-        + sum(len(text) + footprint.content for text in (*contents, *origins))
-        + sum(sum(map(len, filter(None, column))) for column in blobs)
+        + sum(len(text) + footprint.content for text in texts)
+        + sum(sum(map(len, filter(None, column))) for column in (*blobs, sha1s))
     )
 
 
@@ -150,9 +175,13 @@ def _contents(
         elif bits is None:
             contents[at] = NEW_CONTENT
             owners.append(new)
-    fields = [Content(new.content_scope, new.urls, new.release_ids, new.extra) for new in owners]
-    texts = map(bytes.decode, map(_encode, fields))
-    batch.contents = [(new.sha1, redundant(new.urls), text) for new, text in zip(owners, texts)]
+    if owners:
+        fields = [Content(f.content_scope, f.urls, f.release_ids, f.extra) for f in owners]
+        batch.contents = {
+            "sha1": [file.sha1 for file in owners],
+            "redundant": [redundant(file.urls) for file in owners],
+            "fields": list(map(bytes.decode, map(_encode, fields))),
+        }
     return contents, dropped
 
 

@@ -7,7 +7,6 @@ write for the same edits, but no file is built and no URL is read.
 from binascii import unhexlify
 from collections import Counter
 from collections.abc import Sequence
-from itertools import repeat
 
 from msgspec import Struct
 
@@ -60,7 +59,8 @@ class Blanks:
     def types(self, files: Sequence[Row]) -> list[str | None]:
         return self._revisions.type_names([file[4] for file in files])
 
-    def encode(self, fills: Fills, editgroup_size: int) -> Batch:
+    def encode(self, fills: Fills) -> Batch:
+        """A batch for `combined`, which sorts its keys and cuts it into editgroups."""
         _, ids, heads, contents, _, redundant = zip(*fills.files)
         old_types = self.types(fills.files)
         dropped = [bits or None for bits in redundant] if fills.tidy_urls else [None] * len(ids)
@@ -73,7 +73,7 @@ class Blanks:
             tally[_BLANK + (0 if old else _MIMETYPE), old] = -files
         return Batch(
             mark=0,
-            spans=spans(repeat(editgroup_size, len(ids) // editgroup_size), changed),
+            spans=spans([len(ids)], changed),
             columns={
                 "file": ids,
                 "prev": heads,
@@ -88,9 +88,6 @@ class Blanks:
                 "mimetype": fills.types,
                 "gaps": [0 if new else _MIMETYPE for new in fills.types],
             },
-            keys={
-                "md5": sorted(keys_of(fills.md5s, ids)),
-                "sha256": sorted(keys_of(fills.sha256s, ids)),
-            },
+            keys={"md5": keys_of(fills.md5s, ids), "sha256": keys_of(fills.sha256s, ids)},
             tally=tally,
         )

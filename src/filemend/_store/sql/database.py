@@ -46,7 +46,10 @@ class Database(Protocol):
         """Runs a statement, and says how many rows it changed."""
 
     def insert(self, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
-        """Appends rows the fastest way there is."""
+        """Adds rows the fastest way there is."""
+
+    def append(self, table: str, ids: Sequence[int], columns: Mapping[str, Iterable[Any]]) -> None:
+        """As `insert`, by columns, for rows whose ids ascend and follow all that the table has."""
 
     def define(self, script: str) -> None:
         """Runs statements that define tables, written in SQLite's dialect."""

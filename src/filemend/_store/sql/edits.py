@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import accumulate, chain, count, repeat
+from itertools import accumulate, chain, repeat
 from typing import Any
 
 from filemend._model.errors import CatalogError
@@ -126,14 +126,13 @@ class SqlEdits:
         columns: dict[str, Iterable[Any]] = {
             **batch.columns,
             **self._numbered_columns(batch.columns),
-            "id": edits,
             "editgroup": chain.from_iterable(map(repeat, editgroups, sizes)),
         }
         if batch.idents:
             columns["file"] = self._create_files(batch, edits, job, live)
         if batch.contents:
             columns["content"] = self._create_contents(batch, edits)
-        self._db.insert("edit", list(columns), zip(*columns.values(), strict=True))
+        self._db.append("edit", edits, columns)
         starts = accumulate(sizes, initial=first)
         self._db.insert(
             "span",
@@ -154,18 +153,25 @@ class SqlEdits:
             raise CatalogError(f"A catalog holds at most {MAX_FILE_ID:,} files.")
         files = batch.columns["file"]
         creations = [edit for edit, file in zip(edits, files, strict=True) if file < 0]
-        rows = zip(count(first), creations, batch.idents)
-        self._db.insert("file", ("id", "head" if live else "draft", "ident"), rows)
+        self._db.append(
+            "file",
+            range(first, first + len(creations)),
+            {"head" if live else "draft": creations, "ident": batch.idents},
+        )
         keys = {kind: [key + first for key in some] for kind, some in batch.new_file_keys.items()}
         self._lookup.add(keys, job)
         return [file if file > 0 else first - 1 - file for file in files]
 
-    def _create_contents(self, batch: Batch, edits: range) -> list[int | None]:
-        pairs = list(zip(edits, batch.columns["content"], strict=True))
-        owners = [edit for edit, content in pairs if content == NEW_CONTENT]
-        rows = ((id, *content) for id, content in zip(owners, batch.contents, strict=True))
-        self._db.insert("content", ("id", "sha1", "redundant", "fields"), rows)
-        return [edit if content == NEW_CONTENT else content for edit, content in pairs]
+    def _create_contents(self, batch: Batch, edits: range) -> Sequence[int | None]:
+        contents = batch.columns["content"]
+        if len(batch.contents["fields"]) == len(edits):
+            self._db.append("content", edits, batch.contents)
+            return edits
+        owners = [edit for edit, content in zip(edits, contents) if content == NEW_CONTENT]
+        self._db.append("content", owners, batch.contents)
+        return [
+            edit if content == NEW_CONTENT else content for edit, content in zip(edits, contents)
+        ]
 
     def _numbered_columns(self, columns: Mapping[str, Sequence[Any]]) -> dict[str, Iterable[Any]]:
         numberings = {

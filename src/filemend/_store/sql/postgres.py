@@ -1,7 +1,7 @@
 """A catalog in a PostgreSQL database, in the first schema of the connection's search path."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import lru_cache
 from typing import Any
@@ -90,6 +90,9 @@ class Postgres:
             copy.set_types([self._column_types[table][column] for column in columns])
             for row in rows:
                 copy.write_row(row)
+
+    def append(self, table: str, ids: Sequence[int], columns: Mapping[str, Iterable[Any]]) -> None:
+        self.insert(table, ["id", *columns], zip(ids, *columns.values(), strict=True))
 
     def define(self, script: str) -> None:
         self._column_types.clear()

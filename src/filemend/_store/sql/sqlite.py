@@ -4,7 +4,7 @@ import os
 import shutil
 import time
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from functools import lru_cache
 from itertools import chain, islice
@@ -17,7 +17,7 @@ from filemend._model.errors import CatalogError
 from filemend._model.job import MAX_BATCH_SIZE
 from filemend._store.protocol import Costs
 from filemend._store.sql import schema
-from filemend._store.sql.database import Footprint, Row
+from filemend._store.sql.database import Footprint, Row, last_id
 from filemend._system.locks import FileLock
 from filemend._system.output import partial_path, publish
 
@@ -131,13 +131,16 @@ class Sqlite:
         return self._connection.changes()
 
     def insert(self, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
-        values = list(chain.from_iterable(rows))
-        step = _ROWS_PER_INSERT * len(columns)
-        with self._explained():
-            for start in range(0, len(values), step):
-                some = values[start : start + step]
-                sql = _insert_statement(table, tuple(columns), len(some) // len(columns))
-                self._connection.execute(sql, some)
+        self._insert(table, tuple(columns), list(chain.from_iterable(rows)))
+
+    def append(self, table: str, ids: Sequence[int], columns: Mapping[str, Iterable[Any]]) -> None:
+        # SQLite takes half the time for a row if it may choose the id, which is always the next.
+        if ids[-1] != last_id(self, table) + len(ids):
+            columns = {"id": ids, **columns}
+        values: list[Any] = [None] * (len(ids) * len(columns))
+        for at, column in enumerate(columns.values()):
+            values[at :: len(columns)] = column
+        self._insert(table, tuple(columns), values)
 
     def define(self, script: str) -> None:
         # Only with this spelling is the key the row's own id, and not a second index.
@@ -211,6 +214,14 @@ class Sqlite:
             if isinstance(value, list):
                 parameters[name] = apsw.carray(array("q", value)) if value else None
         return self._connection.execute(sql.replace("integers(", "carray("), parameters or None)
+
+    def _insert(self, table: str, columns: tuple[str, ...], values: list[Any]) -> None:
+        step = _ROWS_PER_INSERT * len(columns)
+        with self._explained():
+            for start in range(0, len(values), step):
+                some = values[start : start + step]
+                sql = _insert_statement(table, columns, len(some) // len(columns))
+                self._connection.execute(sql, some)
 
     def _pragma(self, name: str) -> int:
         return int(self.rows(f"PRAGMA {name}")[0][0])
