@@ -95,7 +95,10 @@ def job_view(store: SqlStore, job_id: int, field: str | None, after: str | None)
             job_id, outcome=outcome, limit=_REJECTS_OF_AN_OUTCOME
         )
     ]
-    changes = store.history.of_job(job_id, field=field, after=after, limit=DIFFS + 1)
+    changes = []
+    # To find that the job never changed a field would take a look at each of its editgroups.
+    if field is None or field in job.changes:
+        changes = store.history.of_job(job_id, field=field, after=after, limit=DIFFS + 1)
     return JobView(
         job,
         _pace(store, job, tally),

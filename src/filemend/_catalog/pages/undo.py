@@ -7,7 +7,7 @@ from msgspec import Struct
 from filemend._jobs.task import Plan, Run
 from filemend._jobs.undoing import Undo
 from filemend._model.errors import ConflictError
-from filemend._model.history import Change, Edit
+from filemend._model.history import Edit
 from filemend._model.job import JobOptions, Reject
 from filemend._model.outcomes import ALREADY_UNDONE, KEPT, PARTLY_KEPT, UPDATE
 from filemend._model.progress import unwatched
@@ -69,10 +69,10 @@ def _plan_whole(store: SqlStore, target: int | str) -> Plan:
     return plan
 
 
-def _plan_sample(store: SqlStore, target: int | str, sample: list[Change]) -> Plan:
+def _plan_sample(store: SqlStore, target: int | str, idents: set[str]) -> Plan:
     """The job plans whole editgroups, which may be vast. This asks its rule of single files."""
     plan = Plan(keeps_all_rejects=False)
-    for ident, trail in store.history.of_files({one.after.ident for one in sample}).items():
+    for ident, trail in store.history.of_files(idents).items():
         undoing = undone(trail, target)
         if undoing.file:
             plan.edits[ident] = Edit(trail[0].after, undoing.file)

@@ -1,9 +1,7 @@
 """Requests to a Fatcat API: many at once, and again when the server falters."""
 
 import random
-import threading
 import time
-from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import urllib3
@@ -13,9 +11,9 @@ from urllib3 import exceptions
 from filemend._model.errors import CatalogError, UsageError
 from filemend._model.program import NAME, VERSION
 from filemend._model.wording import printable
+from filemend._store.fatcat.lanes import Lanes
 
 T = TypeVar("T")
-R = TypeVar("R")
 
 CONNECTIONS = 34  # A full editgroup's files in three rounds.
 SECONDS_OF_PATIENCE = 60.0
@@ -95,6 +93,8 @@ class Client:
             self.url, maxsize=CONNECTIONS, timeout=_TIMEOUT, retries=False, block=True
         )
         self._was_reached = False
+        self._lanes = Lanes(CONNECTIONS)
+        self.spread = self._lanes.spread
 
     def get(self, path: str, shape: type[T]) -> T | None:
         """None if the server has no such thing."""
@@ -145,6 +145,7 @@ class Client:
         return Patience(self.url, _SECONDS_FOR_FIRST_CONTACT if is_absent else SECONDS_OF_PATIENCE)
 
     def close(self) -> None:
+        self._lanes.close()
         self._pool.close()
 
     def _send(
@@ -199,40 +200,6 @@ class Client:
                 "Check FATCAT_API_AUTH_TOKEN."
             )
         return self.token
-
-
-def spread(function: Callable[[T], R], items: Iterable[T]) -> dict[T, R]:
-    """Each item's result, in order, with a call in flight on every connection.
-
-    After a failure no call is begun, and those under way end before it is raised. Unlike a pool's
-    threads, these do not keep an interrupted program waiting for a silent server.
-    """
-    results: dict[T, Any] = dict.fromkeys(items)
-    waiting = list(reversed(results))
-    failures: list[Exception] = []
-
-    def work() -> None:
-        while not failures:
-            try:
-                item = waiting.pop()
-            except IndexError:
-                return
-            try:
-                results[item] = function(item)
-            except Exception as error:
-                failures.append(error)
-
-    threads = [threading.Thread(target=work, daemon=True) for _ in waiting[:CONNECTIONS]]
-    try:
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
-    finally:
-        waiting.clear()
-    if failures:
-        raise failures[0]
-    return results
 
 
 def _address(location: str) -> urllib3.util.Url:

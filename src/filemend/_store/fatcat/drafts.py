@@ -9,7 +9,7 @@ from msgspec import Raw
 
 from filemend._model.errors import CatalogError
 from filemend._model.file import File
-from filemend._store.fatcat.client import Client, RefusedError, UnansweredError, spread
+from filemend._store.fatcat.client import Client, RefusedError, UnansweredError
 from filemend._store.fatcat.editgroups import FatcatEditgroups, moved_on
 from filemend._store.fatcat.editors import UNKNOWN, FatcatEditors
 from filemend._store.fatcat.files import FatcatFiles
@@ -111,14 +111,16 @@ class Drafts:
                 kept[edit.ident] = edit
             else:
                 unwanted.append(edit.edit_id)
-        spread(partial(self._remove, ident), unwanted)
+        self._client.spread(partial(self._remove, ident), unwanted)
         return kept
 
     def _fill(
         self, ident: str, proposals: Sequence[Proposal], kept: dict[str, WireEdit]
     ) -> list[WireEdit]:
         wanted = {proposal.before.ident: proposal for proposal in proposals}
-        replies = spread(lambda file: self._send(ident, wanted[file]), wanted.keys() - kept)
+        replies = self._client.spread(
+            lambda file: self._send(ident, wanted[file]), wanted.keys() - kept
+        )
         refusals = {file: one for file, one in replies.items() if isinstance(one, RefusedError)}
         edits = kept | {file: one for file, one in replies.items() if isinstance(one, WireEdit)}
         if refusals:

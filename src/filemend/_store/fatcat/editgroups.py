@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Raw
 
 from filemend._model.errors import CatalogError
-from filemend._store.fatcat.client import Client, RefusedError, UnansweredError, spread
+from filemend._store.fatcat.client import Client, RefusedError, UnansweredError
 from filemend._store.fatcat.files import FatcatFiles
 from filemend._store.fatcat.journal import Journal
 from filemend._store.fatcat.turns import turn_at
@@ -50,7 +50,7 @@ class FatcatEditgroups:
 
     def unaccepted(self, idents: Sequence[str]) -> list[WireEditgroup]:
         """Asks the server about these. The journal learns of those that have been accepted."""
-        groups = spread(self.read, idents).values()
+        groups = self._client.spread(self.read, idents).values()
         return [group for group in groups if not self.note_if_accepted(group)]
 
     def turns_out_accepted(self, ident: str) -> bool:

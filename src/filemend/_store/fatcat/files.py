@@ -7,7 +7,7 @@ from msgspec import Raw
 from filemend._model.digests import ALGORITHM_BY_LENGTH
 from filemend._model.errors import CatalogError
 from filemend._model.file import File
-from filemend._store.fatcat.client import Client, spread
+from filemend._store.fatcat.client import Client
 from filemend._store.fatcat.wire import Id, WireFile
 
 
@@ -16,12 +16,12 @@ class FatcatFiles:
         self._client = client
 
     def get(self, idents: Collection[str]) -> dict[str, File]:
-        files = spread(lambda ident: self._read(f"/file/{ident}", ident), idents)
+        files = self._client.spread(lambda ident: self._read(f"/file/{ident}", ident), idents)
         return {ident: file for ident, file in files.items() if file}
 
     def find(self, digests: Collection[str], *, brief: bool = False) -> dict[str, list[File]]:
         """Of several files that share a digest, the server gives one and hides the others."""
-        found = spread(self._look_up, digests)
+        found = self._client.spread(self._look_up, digests)
         return {digest: [file] for digest, file in found.items() if file and file.state == "active"}
 
     def has_any_without_sha1(self) -> bool:
@@ -37,7 +37,7 @@ class FatcatFiles:
 
         return {
             ident: [File(source, "redirect", redirect=ident) for source in some]
-            for ident, some in spread(sources, idents).items()
+            for ident, some in self._client.spread(sources, idents).items()
             if some
         }
 
@@ -50,7 +50,7 @@ class FatcatFiles:
                 return file
             raise CatalogError(f"{self._client.url} lacks revision {revision} of file {ident}.")
 
-        return spread(read, wanted)
+        return self._client.spread(read, wanted)
 
     def _look_up(self, digest: str) -> File | None:
         return self._read(f"/file/lookup?{ALGORITHM_BY_LENGTH[len(digest)]}={digest}")

@@ -8,7 +8,7 @@ from filemend._model.file import File, absent
 from filemend._model.history import Change, Editgroup, Editor
 from filemend._model.idents import parse_uuid
 from filemend._model.limits import MAX_PAGE
-from filemend._store.fatcat.client import CONNECTIONS, Client, spread
+from filemend._store.fatcat.client import CONNECTIONS, Client
 from filemend._store.fatcat.editgroups import FatcatEditgroups
 from filemend._store.fatcat.files import FatcatFiles
 from filemend._store.fatcat.journal import Journal
@@ -71,7 +71,7 @@ class FatcatHistory:
         return list(self._journal.editgroups(target, "accepted").items())
 
     def trails(self, target: int | str, editgroups: Sequence[str]) -> list[list[Change]]:
-        groups = spread(self._editgroups.read, editgroups).values()
+        groups = self._client.spread(self._editgroups.read, editgroups).values()
         edits = [edit for group in groups for edit in group.file_edits]
         histories = self._histories({edit.ident for edit in edits})
         trails = []
@@ -98,7 +98,7 @@ class FatcatHistory:
             )[0]
 
     def _histories(self, idents: Collection[str]) -> dict[str, list[_Step]]:
-        histories = spread(self._entries, idents)
+        histories = self._client.spread(self._entries, idents)
         every = [entry for entries in histories.values() for entry in entries]
         groups = self._described([(entry.editgroup, entry.changelog_entry) for entry in every])
         return {

@@ -4,26 +4,23 @@ from bisect import bisect_right
 from itertools import accumulate
 from random import Random
 
-from filemend._model.history import Change
 from filemend._model.job import Reject
 from filemend._store.sql.database import Database, statements
 from filemend._store.sql.editgroups import SqlEditgroups
-from filemend._store.sql.history import SqlHistory
 
 _SQL = statements(__file__)
 
-# Every so many editgroups. A prime does not fall into step with the windows of a job.
-_STRIDES = 17, 1
+# Every so many editgroups. Primes do not fall into step with the windows of a job.
+_STRIDES = 83, 17, 1
 
 
 class SqlAftermath:
-    def __init__(self, db: Database, editgroups: SqlEditgroups, history: SqlHistory) -> None:
+    def __init__(self, db: Database, editgroups: SqlEditgroups) -> None:
         self._db = db
         self._editgroups = editgroups
-        self._history = history
 
-    def sample(self, target: int | str, size: int) -> tuple[int, list[Change]]:
-        """About how many edits of a job or an editgroup were accepted, and a fair sample of them.
+    def sample(self, target: int | str, size: int) -> tuple[int, set[str]]:
+        """About how many edits of the target were accepted, and the files of a fair sample.
 
         Of a job with thousands of editgroups, only some are read. The sample is always the same.
         """
@@ -41,7 +38,7 @@ class SqlAftermath:
         for place in sorted(Random(number).sample(range(total), min(size, total))):
             at = bisect_right(starts, place) - 1
             edits.append(spans[at][0] + place - starts[at])
-        return total * stride, self._history.numbered(edits)
+        return total * stride, {ident for (ident,) in self._db.rows(_SQL["idents"], edits=edits)}
 
     def undone_by(self, target: int | str) -> int | None:
         """The job that undoes the whole of a job or an editgroup, finished or not."""

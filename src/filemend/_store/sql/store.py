@@ -65,7 +65,7 @@ class SqlStore:
         self.proposals = SqlProposals(db, self.ids, self.editors)
         self.annotations = SqlAnnotations(db, self.ids, self.editors)
         self.editgroup_lists = SqlEditgroupLists(db, self.editgroups, self.editors)
-        self.aftermath = SqlAftermath(db, self.editgroups, self.history)
+        self.aftermath = SqlAftermath(db, self.editgroups)
         self.references = SqlReferences(
             db, self.ids, self.lookup, self.revisions, self.files, self.history
         )

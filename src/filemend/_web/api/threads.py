@@ -5,9 +5,10 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from filemend._catalog.editing import Editing, editing
+from filemend._catalog.editing import Editing
 from filemend._catalog.pool import Pool
 from filemend._catalog.reading import Reading
+from filemend._catalog.writer import Writer
 
 Result = TypeVar("Result")
 
@@ -18,8 +19,7 @@ class Threads:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self._readers = ThreadPoolExecutor(_READERS, "reader")
-        # The catalog takes one writer at a time, so the others wait here, without a thread.
-        self._writer = ThreadPoolExecutor(1, "writer")
+        self._writer = Writer(pool)
 
     async def glance(self, work: Callable[[Reading], Result]) -> Result:
         """A read of a few rows. From SQLite, that takes less than a change of thread would."""
@@ -32,8 +32,7 @@ class Threads:
         return await asyncio.get_running_loop().run_in_executor(self._readers, self._read, work)
 
     async def write(self, token: str, work: Callable[[Editing], Result]) -> Result:
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._writer, self._write, token, work)
+        return await asyncio.wrap_future(self._writer.submit(token, work))
 
     def _glance(self, work: Callable[[Reading], Result]) -> Result:
         with self._pool.store() as store:
@@ -42,7 +41,3 @@ class Threads:
     def _read(self, work: Callable[[Reading], Result]) -> Result:
         with self._pool.store() as store, (reading := Reading(store)).one_moment():
             return work(reading)
-
-    def _write(self, token: str, work: Callable[[Editing], Result]) -> Result:
-        with self._pool.store() as store, editing(store, token) as transaction:
-            return work(transaction)
