@@ -24,6 +24,13 @@ pytestmark = pytest.mark.usefixtures("small_steps")
 _FAULTS = "faults of the surroundings"
 _ON_SQLITE = pytest.mark.parametrize("back_end", ["sqlite"], indirect=True)
 _ON_POSTGRES = pytest.mark.parametrize("back_end", ["postgres"], indirect=True)
+# For where no disk can be mounted: the error that the server gives when it cannot extend a table.
+_FULL_AFTER_SOME_EDITS = """
+    CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
+    AS 'BEGIN RAISE disk_full USING MESSAGE = ''No space left on device''; END';
+    CREATE TRIGGER refuse BEFORE INSERT ON edit
+    FOR EACH ROW WHEN (NEW.id > 1100) EXECUTE FUNCTION refuse()
+"""
 
 
 @pytest.fixture
@@ -113,6 +120,33 @@ def test_a_catalog_that_cannot_grow_keeps_its_commits(back_end, workload, comman
     assert 0 < site.verified_jobs()[0].edits < workload.files
     finish(site, command)
     assert_same(site.state(), unbroken.state)
+
+
+@_ON_POSTGRES
+def test_a_database_whose_disk_fills_keeps_its_commits(back_end, workload, command, unbroken, did):
+    server, site = back_end.server, back_end.site(workload.loaded)
+    disk = server.folder / "small"
+    disk.mkdir()
+    with small_disk(disk, 4 << 20) as is_real:
+        if is_real:
+            shutil.chown(disk, server.folder.owner())
+            server.execute(site.location, f"CREATE TABLESPACE small LOCATION '{disk}'")
+            server.execute(site.location, "ALTER TABLE edit SET TABLESPACE small")
+            (disk / "ballast").write_bytes(bytes(shutil.disk_usage(disk).free - 50_000))
+        else:
+            server.execute(site.location, _FULL_AFTER_SOME_EDITS)
+        stopped = Victim(site, *command).end(1)
+        assert "Cannot use postgresql://" in stopped.stderr
+        assert "No space left on device" in stopped.stderr
+        assert 0 < site.verified_jobs()[0].edits < workload.files
+        if is_real:
+            server.execute(site.location, "ALTER TABLE edit SET TABLESPACE pg_default")
+            server.execute(site.location, "DROP TABLESPACE small")
+        else:
+            server.execute(site.location, "DROP FUNCTION refuse CASCADE")
+    finish(site, command)
+    assert_same(site.state(), unbroken.state)
+    did(_FAULTS, "full disks of PostgreSQL" if is_real else "disk errors raised in PostgreSQL")
 
 
 @_ON_SQLITE

@@ -13,6 +13,7 @@ import time
 import traceback
 import warnings
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import psutil
@@ -20,7 +21,7 @@ from msgspec.structs import replace
 
 from filemend import Progress
 from filemend._cli import main, progress
-from filemend._jobs import crew, review, spool
+from filemend._jobs import crew, records, review, spool
 from filemend._listings import compression
 from filemend._store.sql import copying, lookup
 from filemend._store.sql.postgres import Postgres
@@ -38,6 +39,7 @@ def shrink(monkeypatch):
     for database in Sqlite, Postgres:
         monkeypatch.setattr(database, "costs", replace(database.costs, window=100))
     monkeypatch.setattr(compression, "_BLOCK_BYTES", 16_000)
+    monkeypatch.setattr(records, "_PART_SIZE", 30)
     monkeypatch.setattr(spool, "_SEGMENT_BYTES", 30_000)
     monkeypatch.setattr(lookup, "_FEW_KEYS", 20)
     monkeypatch.setattr(review, "_EDITS_IN_A_COMMIT", 100)
@@ -146,7 +148,8 @@ class Victim:
         threading.Thread(target=_send, args=(writing, feed), daemon=True).start()
         for number, descriptor in enumerate([reading, *(file.fileno() for file in self._output)]):
             os.dup2(descriptor, number)
-        sys.stdin, sys.stdout, sys.stderr = map(os.fdopen, (0, 1, 2), "rww", (-1, 1, 1))
+        standard = partial(os.fdopen, closefd=False)
+        sys.stdin, sys.stdout, sys.stderr = map(standard, (0, 1, 2), "rww", (-1, 1, 1))
         sys.argv = ["filemend", *self.args]
         crew.core_count = lambda: 2 if workers else 1
 
