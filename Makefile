@@ -11,6 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test check torture bench docs lock clean
 
 demo: .venv/.installed
+	rm -rf build/demo
 	$(BIN)/python examples/demo.py build/demo
 
 test: .venv/.dev
@@ -40,7 +41,7 @@ clean:
 	rm -rf .venv .tools build dist
 
 $(BIN)/pip:
-	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "filemend needs Python 3.11 or later: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "filemend needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml | $(BIN)/pip
@@ -48,5 +49,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.dev: .venv/.installed requirements-dev.txt
-	$(BIN)/pip install --quiet --no-deps --requirement requirements-dev.txt
+	$(BIN)/pip install --quiet --no-deps --use-pep517 --requirement requirements-dev.txt
 	touch $@

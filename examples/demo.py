@@ -1,11 +1,10 @@
-"""A tour of filemend on five made-up files. It runs the real commands, in the folder given."""
+"""A tour of filemend on five made-up files. It runs the real commands, in a new folder."""
 
 import gzip
 import hashlib
 import json
 import os
 import shlex
-import shutil
 import subprocess
 import sys
 from base64 import b32encode
@@ -93,9 +92,11 @@ def tour(folder):
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(f"Usage: {sys.argv[0]} NEW-FOLDER")
     demo = Path(sys.argv[1])
-    if (demo / "crawl.warc.gz").exists():
-        shutil.rmtree(demo)
+    if demo.exists():
+        sys.exit(f"{demo} exists already. Name a new folder.")
     demo.mkdir(parents=True)
     write_inputs(demo)
     tour(demo)

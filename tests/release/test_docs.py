@@ -9,11 +9,13 @@ import pytest
 
 from tests.support import archives
 from tests.support.command import BIN
-from tests.support.needs import ROOT
+from tests.support.needs import ROOT, need_program
 from tests.support.reference import commands, reference
 from tests.support.samples import body, dumped, jsonl, row
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+DEMO = [sys.executable, ROOT / "examples" / "demo.py"]
+BOT = "backfill-bot"
 
 
 def blocks(page, language):
@@ -63,11 +65,21 @@ def test_the_runbook_can_be_followed(reader):
     follow(reader, "docs/runbook.md")
     assert reader.json("show", 2)["counts"] == {"total": 8, "update": 8}
     assert reader("export").stdout == before
+    assert [one["name"] for one in reader.json("editor", "list") if one["is_bot"]] == [BOT]
 
 
 def test_the_move_from_fatcat_can_be_followed(reader):
     follow(reader, "docs/from-fatcat.md")
     assert reader.json("status")["files"] == 9
+
+
+def test_the_pipeline_from_fatcat_edits_as_the_bot(reader):
+    need_program("pv"), need_program("parallel")
+    reader("load", "file_export.json.gz")
+    command = ["bash", "-o", "pipefail", "-c", blocks("docs/from-fatcat.md", "sh")[-1]]
+    subprocess.run(command, cwd=reader.folder, env=reader.env, capture_output=True, check=True)
+    assert {job["editor"] for job in reader.json("jobs") if job["kind"] == "import"} == {BOT}
+    assert reader.json("status")["incomplete"] == 1
 
 
 def test_the_python_example_runs(reader):
@@ -77,10 +89,17 @@ def test_the_python_example_runs(reader):
 
 
 def test_the_demo_finds_the_login_page_and_ends_with_the_way_to_the_site(tmp_path):
-    demo = [sys.executable, ROOT / "examples" / "demo.py", tmp_path / "demo"]
+    demo = [*DEMO, tmp_path / "demo"]
     output = subprocess.run(demo, capture_output=True, text=True, check=True).stdout
     assert "application/pdf -> text/html" in output
     assert "filemend serve --catalog" in output.splitlines()[-1]
+
+
+def test_the_demo_leaves_a_folder_that_exists_alone(tmp_path):
+    (tmp_path / "crawl.warc.gz").write_text("mine")
+    result = subprocess.run([*DEMO, tmp_path], capture_output=True, text=True)
+    assert "exists already" in result.stderr
+    assert (tmp_path / "crawl.warc.gz").read_text() == "mine"
 
 
 def test_the_command_reference_is_current():
