@@ -132,6 +132,12 @@ def test_editors_are_added_once_and_listed(loaded):
     }
 
 
+def test_a_token_in_the_wrong_place_is_not_repeated(loaded):
+    loaded("editor", "add", "curator")
+    token = loaded("editor", "token", "curator").stdout.strip()
+    assert token not in loaded("get", token, status=2).stderr
+
+
 def test_users_text_cannot_drive_a_terminal(filemend):
     escape = "\x1b[2J\x9b"
     file = dumped(1, mimetype=None, urls=[{"url": escape, "rel": escape}])

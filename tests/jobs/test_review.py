@@ -37,9 +37,12 @@ def test_accept_skips_and_names_the_editgroups_that_have_moved_on(catalog, rows,
 def test_a_resumed_accept_exits_as_an_unbroken_one(
     catalog, location, tmp_path, on_each_back_end, status
 ):
+    notices = []
+
     def interrupt(event):
         if isinstance(event, Progress):
             raise KeyboardInterrupt
+        notices.append(event.message)
 
     # An invalid row needed a look when the job ran, and is none of its review's business.
     rows = [*map(row, range(3)), *([] if status else [row(3, size_bytes="x")])]
@@ -49,6 +52,7 @@ def test_a_resumed_accept_exits_as_an_unbroken_one(
     with Catalog(location, watch=interrupt) as stopped, pytest.raises(KeyboardInterrupt):
         stopped.accept(job.id)
     assert catalog.job(job.id).state == "interrupted"
+    assert f"filemend resume {job.id}" in notices[-1]
     resumed = on_each_back_end.json("resume", job.id, status=status)
     assert resumed["state"] == ("submitted" if status else "done")
 

@@ -10,6 +10,7 @@ import click
 from filemend._cli import statuses, streams
 from filemend._model.errors import FilemendError, UsageError
 from filemend._model.program import NAME, VERSION
+from filemend._model.tokens import without_tokens
 
 # Each command is `NAME_command` in its module, which is imported only when the command is used.
 _MODULES = {
@@ -90,7 +91,7 @@ def run(command: click.Command, name: str) -> NoReturn:
 def _in_words(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
-    return str(error)
+    return without_tokens(str(error))
 
 
 def main() -> NoReturn:

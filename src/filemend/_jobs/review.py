@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from filemend._jobs.undoing import mark_as_undone
-from filemend._model.errors import ConflictError
+from filemend._model.errors import ConflictError, FilemendError
 from filemend._model.job import Job, Review
 from filemend._model.progress import Notice, Progress, Watcher
 from filemend._store.protocol import Store
@@ -16,8 +16,6 @@ _EDITS_IN_A_COMMIT = 20_000
 
 def accept_job(store: Store, job_id: int, watch: Watcher) -> Review:
     """Accepts the waiting editgroups in order. Those whose files have moved on keep waiting."""
-    accepted = 0
-    skipped: dict[str, str] = {}
     with _under_review(store, job_id) as job:
         store.editor_for(job.editor, submit=False, dry_run=False)
         checkpoint = store.jobs.checkpoint(job_id)
@@ -25,18 +23,13 @@ def accept_job(store: Store, job_id: int, watch: Watcher) -> Review:
             replace(job, state="accepting"),
             replace(checkpoint, step=checkpoint.step + 1, phase="review"),
         )
-        at_a_time = max(_EDITS_IN_A_COMMIT * job.editgroups // max(job.edits, 1), 1)
-        last = None
-        while waiting := store.reviews.waiting(job_id, after=last, limit=at_a_time):
-            refusals = store.reviews.accept(waiting)
-            for ident, reason in refusals.items():
-                watch(Notice(f"Editgroup {ident} was skipped: {reason}."))
-            skipped |= refusals
-            accepted += len(waiting) - len(refusals)
-            last = waiting[-1]
-            watch(Progress("accepting editgroups", accepted + len(skipped), job.editgroups))
-        conclude(store, job)
-    return Review(accepted=accepted, skipped=skipped)
+        try:
+            review = _accept_waiting(store, job, watch)
+            conclude(store, job)
+        except (FilemendError, KeyboardInterrupt):
+            watch(Notice(f"Accepting has stopped. `filemend resume {job_id}` will finish it."))
+            raise
+    return review
 
 
 def reject_job(store: Store, job_id: int) -> Review:
@@ -59,6 +52,22 @@ def conclude(store: Store, job: Job) -> None:
         if isinstance(job.undoes, int) and store.jobs.get(job.undoes).undone_by == job.id:
             mark_as_undone(store, job.undoes)
         store.jobs.save(replace(job, state="done", files=files, incomplete=incomplete))
+
+
+def _accept_waiting(store: Store, job: Job, watch: Watcher) -> Review:
+    assert job.id is not None
+    at_a_time = max(_EDITS_IN_A_COMMIT * job.editgroups // max(job.edits, 1), 1)
+    accepted, last = 0, None
+    skipped: dict[str, str] = {}
+    while waiting := store.reviews.waiting(job.id, after=last, limit=at_a_time):
+        refusals = store.reviews.accept(waiting)
+        for ident, reason in refusals.items():
+            watch(Notice(f"Editgroup {ident} was skipped: {reason}."))
+        skipped |= refusals
+        accepted += len(waiting) - len(refusals)
+        last = waiting[-1]
+        watch(Progress("accepting editgroups", accepted + len(skipped), job.editgroups))
+    return Review(accepted=accepted, skipped=skipped)
 
 
 @contextmanager

@@ -112,3 +112,8 @@ def test_a_form_that_is_empty_unreadable_or_too_large_is_refused(world, admin):
     assert admin.post(path, {"csrf": csrf, "comment": longest}).texts(".comment .prose") == [
         longest
     ]
+
+
+def test_expired_tokens_are_not_counted_as_revoked(world):
+    world.catalog.issue_token("curator", expires=datetime(2020, 1, 1, tzinfo=UTC))
+    assert world.catalog.revoke_tokens("curator") == 1

@@ -20,6 +20,7 @@ class SqlTokens:
         """A new token, which nobody can learn from the catalog afterwards."""
         token = new_token()
         with self._db.writing():
+            self._forget_expired()
             self._db.run(
                 _SQL["issue"],
                 hash=_hash(token),
@@ -46,7 +47,12 @@ class SqlTokens:
     def revoke(self, editor: Editor) -> int:
         """Ends all of an editor's tokens, and says how many they were."""
         with self._db.writing():
+            self._forget_expired()
             return self._db.run(_SQL["revoke"], editor=self._editors.number(editor))
+
+    def _forget_expired(self) -> None:
+        """Each sign-in to the site leaves one behind."""
+        self._db.run(_SQL["forget_expired"], now=now())
 
 
 def _hash(token: str) -> bytes:

@@ -14,3 +14,6 @@ DELETE FROM token WHERE hash = :hash;
 
 -- name: revoke
 DELETE FROM token WHERE editor = :editor;
+
+-- name: forget_expired
+DELETE FROM token WHERE expires <= :now;

@@ -9,6 +9,7 @@ from starlette.requests import Request
 from filemend._catalog.keys import job_for
 from filemend._model.errors import NotFoundError, UsageError
 from filemend._model.idents import parse_ident, parse_uuid
+from filemend._model.tokens import without_tokens
 
 _SUBJECT = re.compile(r"/(?:job|editgroup)/[0-9A-Za-z]+(?=/)")
 # Browsers read `//host` and `/\host` as another site.
@@ -19,7 +20,9 @@ _NUMBER = re.compile(r"[1-9][0-9]{0,14}")
 class Here:
     def __init__(self, request: Request) -> None:
         self.path = quote(request.scope["path"], errors="replace")
-        self.query = {name: value for name, value in request.query_params.items() if value}
+        # A token that was pasted into the search box must not come back in the page's links.
+        given = request.query_params.items()
+        self.query = {name: without_tokens(value) for name, value in given if value}
         self.search = f"?{urlencode(self.query)}" if self.query else ""
         self._parts = request.path_params
         self._is_post = request.method == "POST"

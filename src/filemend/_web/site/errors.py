@@ -1,18 +1,23 @@
 """The page for each way in which a request can fail."""
 
+import logging
+
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
 from filemend._catalog.refusals import ForbiddenError
 from filemend._model.errors import (
+    CatalogError,
     ConflictError,
     FilemendError,
     InputError,
     NotFoundError,
     UsageError,
 )
-from filemend._web.site.visit import page
+from filemend._web.site.visit import may_decide, page
+
+_log = logging.getLogger(__name__)
 
 NO_PAGE = "There is no page at this address."
 
@@ -39,6 +44,7 @@ _EXPLANATIONS = {
     404: NO_PAGE,
     405: "This address cannot be used in that way. Changes are made with the site's buttons.",
     500: "This is a bug in filemend. The server's log has the details.",
+    503: "The server's log says why.",
 }
 
 
@@ -46,6 +52,10 @@ def error_page(request: Request, error: Exception) -> Response:
     if isinstance(error, FilemendError):
         status = next(status for kind, status in _STATUSES if isinstance(error, kind))
         explanation = str(error)
+        if isinstance(error, CatalogError):
+            _log.error("%s", error)
+            # Its words may name paths and hosts.
+            explanation = explanation if may_decide(request) else _EXPLANATIONS[503]
     elif isinstance(error, HTTPException):
         status, explanation = error.status_code, _EXPLANATIONS.get(error.status_code, error.detail)
     else:
@@ -56,7 +66,6 @@ def error_page(request: Request, error: Exception) -> Response:
         status=status,
         title=_TITLES.get(status, "Something went wrong"),
         explanation=explanation,
-        query=request.query_params.get("q", ""),
     )
     response.headers.update(getattr(error, "headers", None) or {})
     return response

@@ -11,6 +11,7 @@ from filemend._catalog.pages.decisions import Decisions
 from filemend._catalog.pages.sessions import signed_in
 from filemend._catalog.refusals import CredentialsError
 from filemend._catalog.roles import has_role
+from filemend._model.history import Editor
 from filemend._web.site.addresses import Here
 from filemend._web.site.forms import check_csrf, csrf_token
 from filemend._web.site.rendering import render
@@ -58,17 +59,25 @@ class Visit:
 
 
 def page(request: Request, template: str, *, status: int = 200, **values: Any) -> Response:
-    viewer = getattr(request.state, "viewer", None)
     shared = {
         "here": Here(request),
         "status": status,
-        "viewer": viewer,
-        "may_decide": viewer is not None and has_role(viewer, "admin"),
+        "viewer": _viewer(request),
+        "may_decide": may_decide(request),
         "csrf": csrf_token(request.cookies.get(SESSION_COOKIE, "")),
     }
     return HTMLResponse(render(template, shared | values), status, HEADERS)
 
 
+def may_decide(request: Request) -> bool:
+    viewer = _viewer(request)
+    return viewer is not None and has_role(viewer, "admin")
+
+
 def see(address: str) -> Response:
     """Sends the browser on, so that reloading does not post a form again."""
     return RedirectResponse(address, 303, HEADERS)
+
+
+def _viewer(request: Request) -> Editor | None:
+    return getattr(request.state, "viewer", None)

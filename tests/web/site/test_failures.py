@@ -1,0 +1,19 @@
+"""What an error page may give away, and to whom."""
+
+import sqlite3
+from contextlib import closing
+
+
+def test_damage_is_explained_to_an_admin_and_in_the_log(world, server, visitor, admin):
+    world.load(range(3))
+    with closing(sqlite3.connect(world.location)) as db, db:
+        db.execute("UPDATE job SET report = '{cut'")
+    assert "damaged" not in visitor.get("/job/1", status=503).text()
+    assert "is damaged" in server.log
+    assert "filemend verify" in admin.get("/jobs", status=503).text()
+    assert visitor.get("/changelog").links()
+
+
+def test_a_token_in_the_search_box_is_not_repeated(world, visitor):
+    token = world.tokens["curator"]
+    assert token not in visitor.get("/search", q=token, status=400).response.text
