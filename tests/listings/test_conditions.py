@@ -65,6 +65,7 @@ def test_a_bad_condition_names_its_fault_and_shows_the_syntax(condition, cause):
         CLEAN.encode("utf-16"),
         gzip.compress(CLEAN.encode()),
         f"Für Jürgen\n\nident;note\n{CLEAN}".encode("cp1252"),
+        f"Checksum\n ident | size\n-------+-----\n{CLEAN}".encode(),
         ("# chosen by size\n" + CLEAN + CLEAN).encode(),
         "".join(f'"{key}",,\n,,\n' for key in KEYS).encode(),
         "".join(f"{row};{key};a note\n" for row, key in enumerate(KEYS)).encode(),
@@ -82,7 +83,13 @@ def test_a_list_of_keys_reads_alike_however_it_is_saved(tmp_path, saved):
 
 @pytest.mark.parametrize(
     ("text", "line"),
-    [(f"{digest(1)[:-1]}\n{CLEAN}", 1), (f"sha1\n1.2E+39\n{CLEAN}", 2), (CLEAN + "x", 5), ("x", 1)],
+    [
+        (f"{digest(1)[:-1]}\n{CLEAN}", 1),
+        (f"sha1\n1.2E+39\n{CLEAN}", 2),
+        (f"To mend\nIdent,size\nunknown,12\n{CLEAN}", 3),
+        (CLEAN + "x", 5),
+        ("x", 1),
+    ],
 )
 def test_a_line_without_a_key_is_refused(tmp_path, text, line):
     (tmp_path / "keys").write_text(text)

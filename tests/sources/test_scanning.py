@@ -13,6 +13,7 @@ from filemend._model.errors import InputError
 from filemend._sources import tasks
 from filemend._sources.cluster import Pool
 from filemend._sources.scanning import FINISHED, Sizes, scan_parts
+from filemend._sources.storage import is_read_once
 from tests.support import archives as make
 from tests.support.archives import capture, pdf
 from tests.support.remote_files import FileServer
@@ -164,3 +165,13 @@ def test_a_killed_worker_is_replaced_and_a_file_that_kills_two_is_named(folder, 
     else:
         assert str(found.damages.pop(0)).startswith(f"{url}: cannot be read (two workers died")
     assert (found.observations, found.damages) == (papers.observations, papers.damages)
+
+
+def test_a_pipe_that_is_named_is_not_waited_for_and_the_message_says_what_to_do(folder):
+    (skipped,) = scan(folder / "papers/fifo").skipped
+    assert "give - as the source" in str(skipped)
+
+
+def test_pipes_and_descriptors_are_read_once_even_when_they_are_gone(folder):
+    assert all(map(is_read_once, ["-", "/dev/stdin", "/dev/fd/963", f"{folder}/papers/fifo"]))
+    assert not any(map(is_read_once, [str(folder), "/dev/shm/a.cdx", "s3://crawls/a.cdx"]))

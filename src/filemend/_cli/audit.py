@@ -7,7 +7,7 @@ import click
 from msgspec import json
 
 from filemend._cli import statuses
-from filemend._cli.options import job_options, opened_catalog
+from filemend._cli.options import job_options, opened_catalog, source_options
 from filemend._cli.reports import echo_job, job_json
 from filemend._cli.showing import echo
 from filemend._model.audit import Audit, Finding
@@ -39,8 +39,7 @@ def _parse_roots(
     metavar="OLD=NEW",
     help="Look under NEW for what the catalog lists under OLD. May be repeated.",
 )
-@click.option("--as-files", is_flag=True, help="Read web archives as plain files.")
-@click.option("--scheduler", metavar="ADDRESS", help="Read on the workers of this Dask scheduler.")
+@source_options
 @click.option(
     "--record", is_flag=True, help="Record new and moved locations, as a job with these options:"
 )

@@ -11,7 +11,7 @@ from typing import BinaryIO
 import click
 
 from filemend._cli import statuses
-from filemend._cli.options import catalog_location
+from filemend._cli.options import catalog_location, source_options
 from filemend._cli.progress import watching
 from filemend._listings.compression import compressed_writer
 from filemend._listings.scanned import scan_line
@@ -25,8 +25,7 @@ from filemend._system.output import check_output, partial_path, whole_file
 @click.argument(
     "sources", metavar="SOURCE...", nargs=-1, required=True, type=click.Path(readable=False)
 )
-@click.option("--as-files", is_flag=True, help="Read web archives as plain files.")
-@click.option("--scheduler", metavar="ADDRESS", help="Read on the workers of this Dask scheduler.")
+@source_options
 @click.option(
     "-o",
     "--output",

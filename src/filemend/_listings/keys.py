@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from filemend._listings.compression import input_label
 from filemend._listings.encodings import decode_saved, open_text
+from filemend._listings.headers import DELIMITERS, column_key
 from filemend._listings.lines import OVERLONG, line_chunks, split_lines
 from filemend._listings.objects import read_object
 from filemend._listings.values import Malformed, shown
@@ -18,6 +19,8 @@ _CELL = re.compile(r"""[^\s,;|"'=\\\u200b]+""")
 _DAMAGED_KEY = re.compile(r"[0-9A-Za-z]{20}|[0-9a-fA-F]{12}|[0-9][eE]\+[0-9]")
 _COLUMN_NAME = re.compile(r"ident|\bids?\b|key|md5|sha|digest|hash|checksum", re.IGNORECASE)
 _JSON_KEYS = ("ident", "sha1", "sha1hex", "sha256", "sha256hex", "md5", "md5hex")
+_KEY_COLUMNS = frozenset({*_JSON_KEYS, "id", "key", "digest", "hash", "checksum"})
+_DELIMITER = re.compile(f"[{DELIMITERS}]")
 _MOST_HEADINGS = 10
 
 
@@ -41,7 +44,7 @@ def read_keys(name: str) -> tuple[str, ...]:
             continue
         if key := next(filter(None, map(parse_key, cells)), None):
             keys[key] = None
-        elif not keys and len(headings) < _MOST_HEADINGS and not _DAMAGED_KEY.search(line):
+        elif not keys and _may_follow([heading for _, heading in headings], line):
             headings.append((number, line))
         elif not headings or line != headings[-1][1]:
             raise _no_key(name, number, line)
@@ -52,6 +55,18 @@ def read_keys(name: str) -> tuple[str, ...]:
     if headings and not keys and not _COLUMN_NAME.search(headings[-1][1]):
         raise _no_key(name, *headings[0])
     return tuple(keys)
+
+
+def _may_follow(headings: list[str], line: str) -> bool:
+    """Whether a line is one more heading. Below a header, it is a row whose key is spoiled."""
+    if len(headings) >= _MOST_HEADINGS or _DAMAGED_KEY.search(line):
+        return False
+    is_rule = not any(map(str.isalnum, line))
+    return is_rule or _is_header(line) or not any(map(_is_header, headings))
+
+
+def _is_header(line: str) -> bool:
+    return any(column_key(cell) in _KEY_COLUMNS for cell in _DELIMITER.split(line))
 
 
 def _json_cells(line: str) -> list[str]:

@@ -101,7 +101,8 @@ def find_sources(sources: Iterable[str]) -> list[str]:
             if is_remote(address):
                 remote.check_exists(address)
             else:
-                os.lstat(source and address)
+                # An empty name must not pass for the working folder.
+                os.lstat(address if source else source)
         except OSError as error:
             raise InputError(f"Cannot read {shown(source)}: {cause_of(error)}.") from error
         addresses[address.rstrip("/") if address.startswith("s3://") else address] = None
@@ -150,6 +151,8 @@ def _list_remote(address: str) -> list[Entry | str]:
 def _list_local(address: str) -> list[Entry | str]:
     """A folder's entries, with its subfolders as paths, or else the thing itself."""
     if not Path(address).is_dir():
+        if Path(address).is_fifo():
+            return [Skipped(shown(address), "a FIFO; to read a pipe, give - as the source")]
         return [_local_entry(address)]
     with os.scandir(address) as found:
         paths = sorted((entry.path, entry.is_dir(follow_symlinks=False)) for entry in found)

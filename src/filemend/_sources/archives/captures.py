@@ -29,7 +29,7 @@ _WEB = ("http://", "https://", "ftp://")
 _CRAWLER_NOTES = ("dns:", "whois:", "metadata:", "urn:x-wpull:", "urn:pageinfo:")
 
 
-class Capture(NamedTuple):
+class Contents(NamedTuple):
     """What a record holds, and how that agrees with what its header says."""
 
     observation: Observation | None = None
@@ -48,7 +48,7 @@ class _Response(NamedTuple):
     had_interim: bool = False
 
 
-def read_capture(header: Header, block: Chunks, place: Place) -> Capture:
+def read_capture(header: Header, block: Chunks, place: Place) -> Contents:
     """May leave some of the block unread. Raises DamageError if no body can be found in it."""
     response = _Response(None, {}, header.length or 0)
     if header.kind != "resource":
@@ -56,7 +56,7 @@ def read_capture(header: Header, block: Chunks, place: Place) -> Capture:
     place = replace(place, status=response.status)
     urls = _urls(header)
     if header.kind == "revisit":
-        return Capture(_revisit(header.payload_digest, place, urls))
+        return Contents(_revisit(header.payload_digest, place, urls))
 
     transfer = response.fields.get("transfer-encoding", "")
     encoding = f"{response.fields.get('content-encoding', '')},{transfer}"
@@ -76,7 +76,7 @@ def read_capture(header: Header, block: Chunks, place: Place) -> Capture:
         )
         if not verified and (header.partial or response.had_interim):
             verified = None
-    return Capture(seen, verified, None if header.partial else fault)
+    return Contents(seen, verified, None if header.partial else fault)
 
 
 def _read_response(block: Chunks, size: int) -> tuple[_Response, Chunks]:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from filemend._model.limits import MAX_SIZE
 from filemend._model.observation import Observation, Place
 from filemend._sources.archives.block import Block, is_at_frame_with_record
-from filemend._sources.archives.captures import Capture, read_capture
+from filemend._sources.archives.captures import Contents, read_capture
 from filemend._sources.archives.layouts import ARC, START_BYTES, WARC, Header, Layout
 from filemend._sources.archives.names import WARC_OR_ARC_NAME
 from filemend._sources.archives.stream import Stream, find_compression
@@ -92,18 +92,18 @@ class Archive:
         # A wrong length must not cost a pass over all the records that follow.
         if not self.stream.compression and header.length > self.stream.blob.size - start[0]:
             raise CutError("the record is cut short")
-        block, capture = self._read_block(header, start)
-        verified = block.is_verified() if capture.verified is None else capture.verified
+        block, contents = self._read_block(header, start)
+        verified = block.is_verified() if contents.verified is None else contents.verified
         self._check_end(block, is_proven=bool(verified) or header.kind == "other")
 
-        seen = capture.observation
+        seen = contents.observation
         if seen is None:
             return []
         if verified is False and not seen.revisit:
             cause = "the record's bytes do not have the digest that it declares"
             return [replace(seen, flaw="damaged"), self._damage(start, cause)]
-        if capture.fault:
-            return [seen, self._damage(start, f"the body cannot be decoded: {capture.fault}")]
+        if contents.fault:
+            return [seen, self._damage(start, f"the body cannot be decoded: {contents.fault}")]
         return [seen]
 
     def guess_start(self, offset: int, stop: int) -> bool:
@@ -127,22 +127,22 @@ class Archive:
             self._trailing = stream
         self.stream.seek(*start)
 
-    def _read_block(self, header: Header, start: tuple[int, int]) -> tuple[Block, Capture]:
+    def _read_block(self, header: Header, start: tuple[int, int]) -> tuple[Block, Contents]:
         block = Block(self.stream, self._layout, header)
-        capture = Capture()
+        contents = Contents()
         if header.kind != "other":
             place = Place(self._source, _offset(start), self.member, header.url, header.timestamp)
-            capture = read_capture(header, block.chunks, place)
+            contents = read_capture(header, block.chunks, place)
         drain(block.chunks)
-        return block, capture
+        return block, contents
 
     def _read_remains(self, start: tuple[int, int]) -> list[Finding]:
         """What there is of a cut file's last record: a catalog made from that file holds it."""
         with suppress(DamageError):
             self._go_back(start)
-            _, capture = self._read_block(self._layout.read_header(self.stream), start)
-            if capture.observation and capture.observation.size:
-                return [replace(capture.observation, flaw="damaged")]
+            _, contents = self._read_block(self._layout.read_header(self.stream), start)
+            if contents.observation and contents.observation.size:
+                return [replace(contents.observation, flaw="damaged")]
         return []
 
     def _check_end(self, block: Block, is_proven: bool) -> None:

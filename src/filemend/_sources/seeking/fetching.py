@@ -27,6 +27,7 @@ from filemend._sources.seeking.guard import Guard
 from filemend._sources.seeking.manners import RequestKind
 
 _READ_BYTES = 256 * 1024
+_MALFORMED_URL = Miss(BLOCKED, "not a well-formed http or https URL")
 _NETWORK_ERRORS = (HTTPError, HTTPException, OSError)
 _NO_SUCH_HOST = (socket.EAI_NONAME, getattr(socket, "EAI_NODATA", socket.EAI_NONAME))
 
@@ -85,13 +86,13 @@ def fetch(request: Request, timeout: float) -> Reply:
     """Makes the request once. Whatever the network or the server does is told in the reply."""
     target = parse_target(request.url)
     if target is None:
-        return Reply(trouble=Miss(BLOCKED, "not a well-formed http or https URL"))
+        return Reply(trouble=_MALFORMED_URL)
     try:
         response = open_reply(target, request.guard, timeout)
     except RefusedAddressError as error:
         return Reply(trouble=Miss(BLOCKED, str(error)))
     except UnicodeError:
-        return Reply(trouble=Miss(BLOCKED, "not a well-formed http or https URL"))
+        return Reply(trouble=_MALFORMED_URL)
     except _NETWORK_ERRORS as error:
         return _unanswered(request, error)
     try:

@@ -27,7 +27,7 @@ _FORBIDDING_STATUSES = (401, 403, 451)
 _DOT_SEGMENT = re.compile(r"[/\\]\.\.(?:[/\\;]|$)")
 
 
-class Listing(NamedTuple):
+class CdxAnswer(NamedTuple):
     """The captures that the CDX API gave, and what kept it from giving all, if anything."""
 
     captures: list[Capture]
@@ -88,7 +88,7 @@ class Service:
                 return None
         return None if _climbs(original) else f"{self._layouts[0].replay}/{stamp}id_/{original}"
 
-    def captures(self, url: str, sha1: str | None, digits: str = "") -> Search[Listing]:
+    def captures(self, url: str, sha1: str | None, digits: str = "") -> Search[CdxAnswer]:
         """The URL's captures whose stamps start with `digits`.
 
         Where they fill more than a page, the rest is searched only for the SHA-1, if there is one.
@@ -113,7 +113,7 @@ class Service:
                 query["resumeKey"] = page.resume_key
             else:
                 break
-        return Listing(list(dict.fromkeys(captures)), page.trouble)
+        return CdxAnswer(list(dict.fromkeys(captures)), page.trouble)
 
     def _page(self, query: dict[str, str]) -> Search[_Page]:
         layouts = self._layouts

@@ -54,10 +54,10 @@ class WaybackSeeker:
             if not digests_of(file):
                 expansions[url] = Miss(NO_CAPTURE, "the file has no digest")
                 continue
-            listing = yield from self._service.captures(
+            answer = yield from self._service.captures(
                 short.original, file.sha1, short.required_digits
             )
-            expansions[url] = expanded(file, short, *listing)
+            expansions[url] = expanded(file, short, *answer)
         return file, expansions
 
 
