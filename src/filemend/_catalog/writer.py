@@ -17,7 +17,7 @@ from filemend._store.sql.store import SqlStore
 Result = TypeVar("Result")
 
 # After this long no further request joins a transaction, so that the first are not kept waiting.
-_SECONDS_TO_GATHER = 0.01
+_SECONDS_TO_GATHER = 0.02
 
 
 class Writer:

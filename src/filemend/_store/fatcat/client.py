@@ -15,7 +15,7 @@ from filemend._store.fatcat.lanes import Lanes
 
 T = TypeVar("T")
 
-CONNECTIONS = 34  # A full editgroup's files in three rounds.
+CONNECTIONS = 50  # A full editgroup's files in two rounds.
 SECONDS_OF_PATIENCE = 60.0
 
 _TIMEOUT = urllib3.Timeout(connect=10, read=30)

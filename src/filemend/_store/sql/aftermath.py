@@ -1,7 +1,8 @@
 """What a job or an editgroup has left behind: its edits in brief, its rejects and its undo."""
 
 from bisect import bisect_right
-from itertools import accumulate
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from random import Random
 
 from filemend._model.job import Reject
@@ -11,7 +12,9 @@ from filemend._store.sql.editgroups import SqlEditgroups
 _SQL = statements(__file__)
 
 # Every so many editgroups. Primes do not fall into step with the windows of a job.
-_STRIDES = 83, 17, 1
+_STRIDES = 331, 79, 17, 1
+# Neighbouring edits share their pages on disk. Their files are unrelated: jobs go in hash order.
+_RUN = 4
 
 
 class SqlAftermath:
@@ -30,12 +33,12 @@ class SqlAftermath:
         sql = _SQL["accepted_spans"].format(column=column)
         for stride in _STRIDES:
             spans = sorted(self._db.rows(sql, target=number, stride=stride))
-            if len(spans) >= size:
+            starts = list(accumulate((last - first + 1 for first, last in spans), initial=0))
+            total = starts[-1]
+            if total >= size and len(spans) >= size // _RUN:
                 break
-        starts = list(accumulate((last - first + 1 for first, last in spans), initial=0))
-        total = starts[-1]
         edits = []
-        for place in sorted(Random(number).sample(range(total), min(size, total))):
+        for place in _places(total, size, Random(number)):
             at = bisect_right(starts, place) - 1
             edits.append(spans[at][0] + place - starts[at])
         return total * stride, {ident for (ident,) in self._db.rows(_SQL["idents"], edits=edits)}
@@ -56,3 +59,13 @@ class SqlAftermath:
 
     def rejected_outcomes(self, job: int) -> set[str]:
         return {outcome for (outcome,) in self._db.rows(_SQL["rejected_outcomes"], job=job)}
+
+
+def _places(total: int, size: int, random: Random) -> Sequence[int]:
+    """A short run from somewhere within each of many equal parts of the whole."""
+    if total <= size:
+        return range(total)
+    parts = size // _RUN
+    bounds = pairwise(total * part // parts for part in range(parts + 1))
+    starts = (random.randint(low, high - _RUN) for low, high in bounds)
+    return [start + step for start in starts for step in range(_RUN)]

@@ -10,11 +10,12 @@ from filemend._store.sql.files import SqlFiles
 from filemend._store.sql.history import SqlHistory
 from filemend._store.sql.ids import Ids
 from filemend._store.sql.lookup import MAX_FILE_ID, Lookup, keys_of
-from filemend._store.sql.revisions import Revisions
+from filemend._store.sql.revisions import COLUMNS, Revisions
 
 _SQL = statements(__file__)
 _SETTLED = {
-    field: _SQL["settled"].format(kind=field) for field in ("ident", *ALGORITHM_BY_LENGTH.values())
+    field: f"{COLUMNS} {_SQL['settled'].format(kind=field)}"
+    for field in ("ident", *ALGORITHM_BY_LENGTH.values())
 }
 
 
@@ -83,8 +84,9 @@ class SqlReferences:
         None proves nothing: the file may be a draft, or its key may wait for a job to end.
         """
         (stem,) = keys_of((value,), (0,))
+        rows = self._db.rows(_SETTLED[field], stem=stem, last=MAX_FILE_ID, brief=0)
         first = None
-        for file in self._revisions.selected(_SETTLED[field], stem=stem, last=MAX_FILE_ID):
+        for file in self._revisions.of_rows(rows):
             if getattr(file, field) == value and (first is None or file.ident < first.ident):
                 first = file
         return first

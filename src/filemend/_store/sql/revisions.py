@@ -13,8 +13,9 @@ from filemend._store.sql.database import Database, Row, statements
 from filemend._store.sql.ids import Ids
 
 _SQL = statements(__file__)
-_OF_FILES = f"{_SQL['columns']} {_SQL['of_files']}"
-_OF_EDITS = f"{_SQL['columns']} {_SQL['of_edits']}"
+COLUMNS = _SQL["columns"]
+_OF_FILES = f"{COLUMNS} {_SQL['of_files']}"
+_OF_EDITS = f"{COLUMNS} {_SQL['of_edits']}"
 
 # How many of a content's URLs the bits of `edit.dropped` can speak of.
 DROPPABLE_URLS = 62
@@ -51,18 +52,17 @@ class Revisions:
 
     def current(self, file_ids: list[int], *, brief: bool = False) -> list[StoredFile]:
         """Files as they are now, in the order given. Those never accepted are left out."""
-        return self._files(self._db.rows(_OF_FILES, ids=file_ids, brief=int(brief)))
+        return self.of_rows(self._db.rows(_OF_FILES, ids=file_ids, brief=int(brief)))
 
     def made_by(self, edit_ids: list[int]) -> list[StoredFile]:
         """Files as these edits made them, in the order given."""
-        return self._files(self._db.rows(_OF_EDITS, ids=edit_ids, brief=0))
+        return self.of_rows(self._db.rows(_OF_EDITS, ids=edit_ids, brief=0))
 
-    def selected(self, source: str, **parameters: Any) -> list[StoredFile]:
-        """`source` is a statement from its FROM on, which joins `file`, `edit` and `content`."""
-        return self._files(self._db.rows(f"{_SQL['columns']} {source}", brief=0, **parameters))
+    def of_rows(self, rows: Sequence[Row]) -> list[StoredFile]:
+        """From a statement that begins with `COLUMNS`.
 
-    def _files(self, rows: Sequence[Row]) -> list[StoredFile]:
-        """Works by columns, where the loops are Python's own, as this is a job's hottest path."""
+        Works by columns, where the loops are Python's own, as this is a job's hottest path.
+        """
         if not rows:
             return []
         columns = list(zip(*rows))
