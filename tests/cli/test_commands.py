@@ -39,6 +39,11 @@ def test_the_catalog_is_named_before_or_after_the_command_or_by_the_environment(
         (["status", "--catalog", "."], 2, "names a folder"),
         (["copy", "."], 2, "names a folder"),
         (["copy", "backups/"], 2, "such as backups/catalog.db"),
+        (["imprt"], 2, "Did you mean"),
+        (["import", "catalog.db"], 1, "a SQLite database, not a listing"),
+        (["copy", "catalog.db"], 1, "exists already"),
+        (["editor", "set", "nobody-here", "--bot"], 1, "no editor"),
+        (["editor", "set", "curator"], 2, "Give --bot"),
         (["get", "nonsense"], 2, "neither an ident"),
         (["get", ident(9)], 1, "No file has"),
         (["show", "9"], 1, "no job 9"),
@@ -130,6 +135,45 @@ def test_editors_are_added_once_and_listed(loaded):
         "is_bot": True,
         "is_admin": True,
     }
+
+
+def test_an_editors_roles_change_one_at_a_time(on_each_back_end):
+    filemend = on_each_back_end
+    filemend("init")
+    filemend("editor", "add", "curator", "--bot")
+
+    def roles_after(flag):
+        filemend("editor", "set", "curator", flag)
+        (editor,) = filemend.json("editor", "list")
+        return editor["is_bot"], editor["is_admin"]
+
+    flags = "--admin", "--no-bot", "--no-admin"
+    assert list(map(roles_after, flags)) == [(True, True), (False, True), (False, False)]
+
+
+def test_a_job_is_by_the_named_editor_or_else_the_tokens(loaded):
+    loaded("editor", "add", "backfill-bot", "--bot")
+    loaded.env["FATCAT_API_AUTH_TOKEN"] = loaded("editor", "token", "backfill-bot").stdout.strip()
+    assert loaded.json("clean", "urls")["editor"] == "backfill-bot"
+    assert loaded.json("clean", "urls", "--editor", "curator")["editor"] == "curator"
+    loaded("editor", "revoke", "backfill-bot")
+    assert loaded.json("clean", "urls")["editor"] == loaded.json("show", 1)["editor"]
+
+
+def test_a_catalog_without_files_says_how_to_get_some(loaded):
+    undone = loaded("undo", 1).stdout
+    assert "separates 3 files" in undone
+    assert "`filemend undo 2` brings them back" in undone
+    assert "have been deleted" in loaded("load", "-", stdin=jsonl([dumped(0)])).stdout
+    assert "`filemend load` creates files" in loaded("import", "-", stdin=jsonl([row(0)])).stdout
+
+
+def test_an_export_named_csv_is_csv_unless_told_otherwise(loaded, tmp_path):
+    loaded("export", "-o", "files.CSV.gz")
+    loaded("export", "-o", "files.csv", "--format", "dump")
+    table = gzip.decompress((tmp_path / "files.CSV.gz").read_bytes()).decode()
+    assert table.splitlines() == loaded("export", "--format", "csv").stdout.splitlines()
+    assert (tmp_path / "files.csv").read_text() == loaded("export").stdout
 
 
 def test_a_token_in_the_wrong_place_is_not_repeated(loaded):

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from filemend._listings.compression import compressed_writer, open_blocks, open_input
+from filemend._listings.compression import compressed_writer, open_blocks
 from filemend._model.errors import InputError
 from tests.support.needs import need_program
 
@@ -24,8 +24,8 @@ def compressed(data, suffix):
 
 def content(tmp_path, data):
     (tmp_path / "input").write_bytes(data)
-    with open_input(str(tmp_path / "input")) as stream:
-        return stream.read()
+    with open_blocks(str(tmp_path / "input")) as blocks:
+        return b"".join(blocks)
 
 
 @each_kind
@@ -84,5 +84,5 @@ def test_other_suffixes_are_written_plain():
 
 @pytest.mark.parametrize(("name", "cause"), [("absent", "No such file"), ("", "Is a directory")])
 def test_an_unreadable_input_is_named(tmp_path, name, cause):
-    with pytest.raises(InputError, match=cause), open_input(str(tmp_path / name)):
+    with pytest.raises(InputError, match=cause), open_blocks(str(tmp_path / name)):
         pass

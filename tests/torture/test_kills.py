@@ -51,8 +51,6 @@ class Trials:
         self._unbroken = Victim(site, *self._args, feed=self._feed).end(self._status)
         self._job = site.verified_jobs()[0]
         assert self._job.edits >= workload.files // 2
-        # `resume` reports the whole job, even where it only finishes an `accept`.
-        self._job_status = 3 if "invalid" in self._job.counts else 0
         self._expected = site.state()
 
     def strikes(self, signal_number, status, count):
@@ -79,7 +77,7 @@ class Trials:
             victim = Victim(site, *args, feed=self._feed, workers=workers)
             is_resume = args[0] == "resume"
             lost_its_pipe = is_resume and self._feed and phase == "stage"
-            endings = [1 if lost_its_pipe else self._job_status if is_resume else self._status]
+            endings = [1 if lost_its_pipe else self._status]
             if moments:
                 victim.reach(moments.pop())
                 had_workers = workers and bool(victim.workers())

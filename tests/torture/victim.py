@@ -21,7 +21,8 @@ from msgspec.structs import replace
 
 from filemend import Progress
 from filemend._cli import main, progress
-from filemend._jobs import crew, records, review, spool
+from filemend._jobs import crew, review
+from filemend._jobs.rows import spool
 from filemend._listings import compression
 from filemend._store.sql import copying, lookup
 from filemend._store.sql.postgres import Postgres
@@ -39,7 +40,7 @@ def shrink(monkeypatch):
     for database in Sqlite, Postgres:
         monkeypatch.setattr(database, "costs", replace(database.costs, window=100))
     monkeypatch.setattr(compression, "_BLOCK_BYTES", 16_000)
-    monkeypatch.setattr(records, "_PART_SIZE", 30)
+    monkeypatch.setattr(spool, "_PART_SIZE", 30)
     monkeypatch.setattr(spool, "_SEGMENT_BYTES", 30_000)
     monkeypatch.setattr(lookup, "_FEW_KEYS", 20)
     monkeypatch.setattr(review, "_EDITS_IN_A_COMMIT", 100)

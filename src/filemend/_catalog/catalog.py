@@ -35,8 +35,8 @@ class Catalog:
     """One connection to a catalog. Use it from one thread at a time, and close it.
 
     `location` is a SQLite path, a `postgresql://` URL or the URL of a Fatcat API. `watch` is called
-    with each `Progress` and `Notice` of long work. Failures raise a `FilemendError`. An API's
-    `token` is by default the one in FATCAT_API_AUTH_TOKEN.
+    with each `Progress` and `Notice` of long work. Failures raise a `FilemendError`. The `token`,
+    by default the one in FATCAT_API_AUTH_TOKEN, names the editor of a job that names none.
 
     `where` takes conditions as the command line's `--where` does; all must hold.
     """
@@ -116,8 +116,8 @@ class Catalog:
         options: JobOptions = _DEFAULTS,
     ) -> Job:
         """Creates files from dumps or other listings. `columns` names the column of a field."""
-        from filemend._jobs.loading import Load
-        from filemend._jobs.staging import stored_paths
+        from filemend._jobs.rows.loading import Load
+        from filemend._jobs.rows.staging import stored_paths
 
         mapped = dict(columns) if columns else None
         return self._run(Load(stored_paths(inputs), format, mapped, all_captures), options)
@@ -132,8 +132,8 @@ class Catalog:
         options: JobOptions = _DEFAULTS,
     ) -> Job:
         """Applies observations to the files that the catalog has."""
-        from filemend._jobs.importing import Import
-        from filemend._jobs.staging import stored_paths
+        from filemend._jobs.rows.importing import Import
+        from filemend._jobs.rows.staging import stored_paths
         from filemend._rules.values import Policy
 
         mapped, policy = dict(columns) if columns else None, Policy(keep_mimetype, keep_urls)
@@ -323,6 +323,13 @@ class Catalog:
         if own is None:
             raise UsageError(f"{ident!r} is not an ident: that is 26 letters and digits of base32.")
         return local(self._store, "`editor`").editors.add(Editor(own, name, admin, bot))
+
+    def set_editor(
+        self, name: str, *, bot: bool | None = None, admin: bool | None = None
+    ) -> Editor:
+        """Changes what is given, for the editor's tokens and past edits too."""
+        editors = local(self._store, "`editor`").editors
+        return editors.set_roles(editors.require(name), is_bot=bot, is_admin=admin)
 
     def issue_token(self, name: str, *, expires: datetime | None = None) -> str:
         """A new token for the API and the site. Keep it: the catalog stores only its hash."""

@@ -4,12 +4,13 @@ from typing import Any
 
 import click
 
-from filemend._cli.options import job_options, opened_catalog, where_option
+from filemend._cli.options import catalog_option, job_options, opened_catalog, where_option
 from filemend._cli.reports import report
 from filemend._cli.seeking import index_option, request_options
 
 
 @click.group("clean")
+@catalog_option
 def clean_command() -> None:
     """Tidy the files' URLs, or merge duplicates.
 

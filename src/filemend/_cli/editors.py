@@ -48,6 +48,24 @@ def add_command(name: str, bot: bool, admin: bool, ident: str | None, as_json: b
         echo(f"Added {editor.name}, with the ident {editor.ident}.")
 
 
+@editor_command.command("set")
+@click.argument("name")
+@click.option("--bot/--no-bot", default=None, help="Whether the editor is a program.")
+@click.option("--admin/--no-admin", default=None, help="Whether it is an admin.")
+@catalog_option
+def set_command(name: str, bot: bool | None, admin: bool | None) -> None:
+    """Change an editor's roles.
+
+    \b
+    Example:
+      filemend editor set backfill-bot --bot --no-admin
+    """
+    if bot is None and admin is None:
+        raise click.UsageError("Give --bot, --no-bot, --admin or --no-admin.")
+    with opened_catalog() as catalog:
+        _echo_editors([catalog.set_editor(name, bot=bot, admin=admin)])
+
+
 def _expiry(ctx: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:
     if text is None:
         return None
@@ -114,7 +132,11 @@ def list_command(as_json: bool) -> None:
         editors = catalog.editors()
     if as_json:
         echo_json(list(map(_editor_json, editors)))
-        return
+    else:
+        _echo_editors(editors)
+
+
+def _echo_editors(editors: list[Editor]) -> None:
     rows = [
         (one.name, one.ident, "bot" if one.is_bot else "person", "admin" if one.is_admin else "")
         for one in editors

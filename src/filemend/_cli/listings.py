@@ -126,7 +126,9 @@ def import_command(inputs: tuple[str, ...], as_json: bool, **request: Any) -> in
 
 @click.command("export")
 @click.option(
-    "--format", type=click.Choice(EXPORT_FORMATS), default="dump", help="Default: a Fatcat dump."
+    "--format",
+    type=click.Choice(EXPORT_FORMATS),
+    help="Default: a Fatcat dump, or csv for an output named .csv.",
 )
 @click.option(
     "--missing",
@@ -141,15 +143,16 @@ def import_command(inputs: tuple[str, ...], as_json: bool, **request: Any) -> in
 )
 @catalog_option
 def export_command(
-    format: str, missing: tuple[str, ...], where: tuple[str, ...], output: str
+    format: str | None, missing: tuple[str, ...], where: tuple[str, ...], output: str
 ) -> None:
     """Print the active files, as they are at one moment.
 
     \b
     Example:
-      filemend export -o file_export.json.gz
+      filemend export -o files-today.json.gz
       filemend export --missing sha256 --format csv
     """
+    format = format or ("csv" if ".csv" in Path(output.lower()).suffixes[-2:] else "dump")
     conditions = [*where, *(f"missing:{field}" for field in missing)]
     with opened_catalog() as catalog:
         catalog.export(

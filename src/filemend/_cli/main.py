@@ -44,15 +44,20 @@ class _Commands(click.Group):
         return list(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
-            return None
-        module = import_module(f"filemend._cli.{_MODULES[cmd_name]}")
-        command: click.Command = getattr(module, f"{cmd_name}_command")
-        return command
+        # For a mistyped name, click suggests the nearest of those that have been added.
+        for name in [cmd_name] if cmd_name in _MODULES else _MODULES:
+            module = import_module(f"filemend._cli.{_MODULES[name]}")
+            self.add_command(getattr(module, f"{name}_command"))
+        return super().get_command(ctx, cmd_name)
 
 
 @click.group(NAME, cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.option("--catalog", metavar="PATH|URL", help="The catalog, for whichever command follows.")
+@click.option(
+    "--catalog",
+    metavar="PATH|URL",
+    shell_complete=click.Path().shell_complete,
+    help="The catalog, for whichever command follows.",
+)
 @click.version_option(VERSION, prog_name=NAME)
 @click.pass_context
 def filemend(ctx: click.Context, catalog: str | None) -> None:

@@ -41,6 +41,7 @@ catalog_option = click.option(
     "--catalog",
     metavar="PATH|URL",
     expose_value=False,
+    shell_complete=click.Path().shell_complete,
     callback=_remember_catalog,
     help=f"The catalog. Default: $FILEMEND_CATALOG, else {DEFAULT_CATALOG}.",
 )

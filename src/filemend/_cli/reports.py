@@ -6,9 +6,10 @@ from msgspec.structs import asdict
 
 from filemend._catalog.presenting import corrections_of, outcomes_of
 from filemend._cli import statuses
+from filemend._cli.options import catalog_location
 from filemend._cli.showing import diff_json, echo, echo_diff, echo_json, echo_table
 from filemend._model.job import Forecast, Job
-from filemend._model.outcomes import NEEDS_A_LOOK, TROUBLES
+from filemend._model.outcomes import EXISTS, NEEDS_A_LOOK, TROUBLES
 from filemend._model.wording import byte_size, counted, duration
 
 _CORRECTIONS_SHOWN = 10
@@ -20,6 +21,8 @@ def report(job: Job, as_json: bool) -> int:
         echo_json(job_json(job))
     else:
         echo_job(job)
+        if job.id and catalog_location().lower().startswith(("http://", "https://")):
+            echo(f"It is job {job.id} only with this --catalog, on this machine.")
     return statuses.NEEDS_A_LOOK if (NEEDS_A_LOOK | TROUBLES) & job.counts.keys() else statuses.DONE
 
 
@@ -51,11 +54,16 @@ def echo_job(job: Job) -> None:
 
 
 def _echo_aftermath(job: Job) -> None:
+    if job.kind == "undo" and (files := job.changes.get("state")):
+        echo(f"It deletes, brings back or separates {counted(files, 'file')}.")
     if job.edits and job.bytes_before is not None and job.bytes_after is not None:
         before, after = byte_size(job.bytes_before), byte_size(job.bytes_after)
-        echo(f"The catalog went from {before} to {after}.")
-    if job.state == "done" and job.files is not None:
+        if before != after:
+            echo(f"The catalog went from {before} to {after}.")
+    if job.state == "done" and job.files:
         echo(f"{job.incomplete:,} of {counted(job.files, 'file')} still lack a value.")
+    elif job.state == "done" and job.files == 0:
+        echo(_why_no_files(job))
     if job.error:
         echo(f"It stopped with: {job.error}")
     if job.state == "submitted":
@@ -64,6 +72,16 @@ def _echo_aftermath(job: Job) -> None:
         )
     if job.undone_by is not None:
         echo(f"Job {job.undone_by} undoes it.")
+
+
+def _why_no_files(job: Job) -> str:
+    if job.kind == "undo":
+        return f"No file is left. `filemend undo {job.id}` brings them back."
+    if job.kind == "load" and EXISTS in job.counts:
+        return "These files have been deleted. Only undoing that brings them back."
+    if job.kind == "load":
+        return "The input gave no file, and the catalog is empty."
+    return "The catalog is empty. `filemend load` creates files."
 
 
 def _echo_forecast(job: Job, forecast: Forecast) -> None:

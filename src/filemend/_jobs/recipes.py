@@ -12,8 +12,8 @@ from filemend._model.job import JobOptions
 
 # The module and class of each kind of task.
 _TASKS = {
-    "load": ("loading", "Load"),
-    "import": ("importing", "Import"),
+    "load": ("rows.loading", "Load"),
+    "import": ("rows.importing", "Import"),
     "backfill": ("backfill.task", "Backfill"),
     "clean urls": ("chores.urls", "CleanUrls"),
     "clean duplicates": ("chores.duplicates", "CleanDuplicates"),

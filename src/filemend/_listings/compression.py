@@ -77,13 +77,6 @@ def open_blocks(name: str) -> Iterator[Iterator[bytes]]:
         yield _decompressed(_read(stream, name), input_label(name))
 
 
-@contextmanager
-def open_input(name: str) -> Iterator[BinaryIO]:
-    """`open_blocks`, as a stream that cannot seek."""
-    with open_blocks(name) as blocks:
-        yield as_stream(blocks)
-
-
 def as_stream(blocks: Iterator[bytes]) -> BinaryIO:
     return io.BufferedReader(_BlockStream(blocks))
 

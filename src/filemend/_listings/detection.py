@@ -48,6 +48,8 @@ def line_format(sample: Sample, name: str) -> str:
 
     Every table is `csv` here, and all JSON Lines are `file-meta`. Raises UnclearError.
     """
+    if sample and sample[0][1].startswith(b"SQLite format 3\0"):
+        raise UnclearError("it is a SQLite database, not a listing. Name a catalog with --catalog.")
     if any(hashdeep.LEGEND.match(line.lstrip()) for _, line in sample):
         return "hashdeep"
     reader = cdx.CaptureReader()
@@ -77,7 +79,8 @@ def unknown_format(sample: Sample, mapping: Mapping[str, str]) -> UnclearError:
         return UnclearError(f"no line names the columns that --map asks for; {start}.")
     return UnclearError(
         f"no row is readable in any known format; {start}. If it is a table, name its columns "
-        "with --map, as in --map sha1=COLUMN, or by number if it has no header."
+        "with --map, as in --map sha1=COLUMN, or by number if it has no header. If it is a "
+        "document or a web archive, give it to `scan` or `backfill`."
     )
 
 

@@ -26,4 +26,10 @@ def printable(text: str) -> str:
     """The text with its control characters spelled out, so that it cannot drive a terminal."""
     if text.isprintable():
         return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return "".join(char if char.isprintable() else _spelled(char) for char in text)
+
+
+def _spelled(char: str) -> str:
+    # Python holds each byte of a file name that is not UTF-8 as one of these surrogates.
+    is_byte = "\udc80" <= char <= "\udcff"
+    return f"\\x{ord(char) & 0xFF:x}" if is_byte else ascii(char)[1:-1]

@@ -24,9 +24,10 @@ from filemend._sources.slices import (
     cut_points,
     read_slice,
 )
-from filemend._sources.storage import STANDARD_INPUT, Entry, Skipped, StoredFile, find_sources, walk
+from filemend._sources.storage import Entry, Skipped, StoredFile, find_sources, walk
 from filemend._sources.tasks import Harvests, read_tasks
 from filemend._system.output import explained
+from filemend._system.pipes import STANDARD_INPUT
 
 FINISHED: Final = "finished"
 

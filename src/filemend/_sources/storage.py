@@ -17,11 +17,9 @@ from filemend._model.wording import printable
 from filemend._sources import remote
 from filemend._sources.blobs import Blob
 from filemend._sources.faults import Damage, cause_of, unreadable
-
-STANDARD_INPUT = "-"
+from filemend._system.pipes import STANDARD_INPUT
 
 _REMOTE = ("s3://", "http://", "https://")
-_DESCRIPTOR = re.compile(r"/(?:dev|proc/\w+)/fd/")
 _PASSWORD = re.compile(r"(?<=://)[^/?#]*@")
 
 
@@ -79,12 +77,6 @@ def address_of(source: str) -> str:
     if is_remote(source):
         return source
     return os.path.abspath(local_path(source) or source)  # noqa: PTH100 - links stay as named
-
-
-def is_read_once(address: str) -> bool:
-    """Whether it names a pipe or a descriptor, which another process would not find again."""
-    is_descriptor = address in (STANDARD_INPUT, "/dev/stdin") or _DESCRIPTOR.match(address)
-    return bool(is_descriptor) or Path(address).is_fifo()
 
 
 def open_blob(address: str) -> AbstractContextManager[Blob]:

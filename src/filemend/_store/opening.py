@@ -10,8 +10,12 @@ from filemend._store.protocol import Store
 from filemend._store.sql.sqlite import Sqlite
 from filemend._store.sql.store import SqlStore
 
+_TOKEN_VARIABLES = "FATCAT_API_AUTH_TOKEN", "FATCAT_AUTH_API_TOKEN"
+
 
 def open_store(location: str, *, create: bool = False, token: str | None = None) -> Store:
+    """Without a token, takes the one in the environment."""
+    token = token or next(filter(None, map(os.environ.get, _TOKEN_VARIABLES)), None)
     if location.lower().startswith(("http://", "https://")):
         if create:
             raise _unsupported("`init` or `load`")
@@ -21,8 +25,8 @@ def open_store(location: str, *, create: bool = False, token: str | None = None)
     if _is_postgres(location):
         from filemend._store.sql.postgres import Postgres
 
-        return SqlStore(Postgres.open(location, create=create))
-    return SqlStore(Sqlite.open(_path(location), create=create))
+        return SqlStore(Postgres.open(location, create=create), token)
+    return SqlStore(Sqlite.open(_path(location), create=create), token)
 
 
 def copy_store(store: SqlStore, destination: str, watch: Watcher) -> None:

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from filemend._jobs.audit.ledger import Entry, Ledger, Seen, Spot
 from filemend._jobs.audit.territory import Territory
-from filemend._jobs.matching import matching
+from filemend._jobs.rows.matching import matching
 from filemend._model.audit import INTACT, Finding
 from filemend._model.file import File
 from filemend._model.observation import Observation

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 from msgspec import json
 
 from filemend._jobs.audit.ledger import Entry
-from filemend._jobs.loading import Loader
-from filemend._jobs.matching import anchored
-from filemend._jobs.records import SPOOL_NAME, Inputs, Record, decode_records, spooled_windows
-from filemend._jobs.spool import SpoolWriter, deal, key_of
+from filemend._jobs.rows.loading import Loader
+from filemend._jobs.rows.matching import anchored
+from filemend._jobs.rows.records import SPOOL_NAME, Inputs, Record, decode_records, spooled_windows
+from filemend._jobs.rows.spool import SpoolWriter, deal, key_of
 from filemend._jobs.task import Extent, Plan, Planner, Run, Task, Window
 from filemend._model.outcomes import CONFLICT, UPDATE
 from filemend._rules.creation import relocated

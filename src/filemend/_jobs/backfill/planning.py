@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from filemend._jobs.importing import Mender
-from filemend._jobs.records import Inputs, Record
+from filemend._jobs.rows.importing import Mender
+from filemend._jobs.rows.records import Inputs, Record
 from filemend._jobs.scope import Scope
 from filemend._jobs.task import Plan
 from filemend._listings.rejects import reject_line

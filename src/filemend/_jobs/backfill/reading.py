@@ -7,11 +7,11 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from filemend._jobs.backfill.journal import Journal
-from filemend._jobs.matching import anchored, files_by_anchor
 from filemend._jobs.own_files import OwnFiles
-from filemend._jobs.records import SPOOL_NAME, Record
+from filemend._jobs.rows.matching import anchored, files_by_anchor
+from filemend._jobs.rows.records import SPOOL_NAME, Record
+from filemend._jobs.rows.spool import SpoolWriter, deal, key_of
 from filemend._jobs.scope import Scope
-from filemend._jobs.spool import SpoolWriter, deal, key_of
 from filemend._jobs.task import Run
 from filemend._listings.rows import Unusable
 from filemend._model.file import File

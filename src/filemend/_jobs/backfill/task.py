@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from filemend._jobs.backfill import due, reading, seeking
 from filemend._jobs.backfill.journal import open_journal
 from filemend._jobs.backfill.planning import plan_window
-from filemend._jobs.records import spooled_windows
+from filemend._jobs.rows.records import spooled_windows
 from filemend._jobs.scope import Scope
 from filemend._jobs.task import Extent, Planner, Run, Task, Window
 from filemend._jobs.unmatched import report_unmatched
@@ -18,10 +18,11 @@ from filemend._model.errors import UsageError
 from filemend._model.selection import Selection
 from filemend._rules.values import Policy
 from filemend._sources.seeking.places import Places, read_addresses
-from filemend._sources.storage import STANDARD_INPUT, find_sources, is_read_once
+from filemend._sources.storage import find_sources
 from filemend._store.opening import local
 from filemend._store.protocol import Store
 from filemend._store.sql.store import SqlStore
+from filemend._system.pipes import STANDARD_INPUT, is_read_once
 
 _SEEKING = "`backfill` with --index, --wayback or --live"
 

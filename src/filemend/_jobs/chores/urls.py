@@ -17,10 +17,11 @@ from filemend._rules.values import digests_of
 from filemend._sources.seeking.findings import Miss, most_hopeful
 from filemend._sources.seeking.places import Places, read_addresses
 from filemend._sources.seeking.stamps import Expansions, StampFinder, short_urls
-from filemend._sources.storage import is_read_once, shown
+from filemend._sources.storage import shown
 from filemend._store.opening import local
 from filemend._store.protocol import Store
 from filemend._store.sql.files import position_of
+from filemend._system.pipes import is_read_once
 
 _BY_RULE = {"rule": "clean urls"}
 # A file that the indexes lack waits for the others before the service is asked about it, and is

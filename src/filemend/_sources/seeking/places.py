@@ -25,7 +25,8 @@ from filemend._sources.seeking.shelf import Shelf
 from filemend._sources.seeking.stamps import StampFinder, StampsInTurn
 from filemend._sources.seeking.threads import Threads
 from filemend._sources.seeking.wayback import WaybackSeeker
-from filemend._sources.storage import STANDARD_INPUT, address_of, find_sources, is_remote, shown
+from filemend._sources.storage import address_of, find_sources, is_remote, shown
+from filemend._system.pipes import STANDARD_INPUT
 from filemend._system.workers import Workers
 
 _LOCAL_REQUESTS_AT_ONCE = 16

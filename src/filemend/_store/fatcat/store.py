@@ -1,6 +1,5 @@
 """The parts of a catalog on a Fatcat server, put together."""
 
-import os
 from functools import cached_property
 
 from filemend._model.history import Editor
@@ -16,17 +15,14 @@ from filemend._store.fatcat.journal import Journal
 from filemend._store.fatcat.reviews import FatcatReviews
 from filemend._store.protocol import Costs
 
-_TOKEN_VARIABLES = "FATCAT_API_AUTH_TOKEN", "FATCAT_AUTH_API_TOKEN"
-
 
 class FatcatStore:
-    """A `Store`. Without a token, it takes the one in the environment."""
+    """A `Store`."""
 
     # A window is rounded up to one editgroup, which the server accepts whole or not at all.
     costs = Costs(window=1, largest_editgroup=100, plans_in_workers=False, write_ratio=3)
 
-    def __init__(self, location: str, token: str | None = None) -> None:
-        token = token or next(filter(None, map(os.environ.get, _TOKEN_VARIABLES)), None)
+    def __init__(self, location: str, token: str | None) -> None:
         self._client = client = Client(location, token)
         self._journal = journal = Journal(client.url)
         self.location = client.url

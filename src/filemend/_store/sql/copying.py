@@ -58,4 +58,4 @@ def copy_into(source: Database, target: Database, watch: Watcher) -> None:
 
 
 def _taken(name: str) -> ConflictError:
-    return ConflictError(f"{name} is in use already. A copy never overwrites anything.")
+    return ConflictError(f"{name} exists already. A copy never overwrites anything.")

@@ -43,7 +43,10 @@ class SqlEditors:
         check_name(editor.name)
         with self._db.writing():
             if taken := self.named(editor.name):
-                raise ConflictError(f"There already is an editor named {taken.name}.")
+                raise ConflictError(
+                    f"There already is an editor named {taken.name}. "
+                    "`filemend editor set` changes its roles."
+                )
             if taken := self.get(editor.ident):
                 raise ConflictError(f"The editor {taken.name} already has the id {editor.ident}.")
             self._db.run(
@@ -61,6 +64,13 @@ class SqlEditors:
             if (taken := self.named(name)) and taken.ident != editor.ident:
                 raise ConflictError(f"There already is an editor named {taken.name}.")
             self._db.run(_SQL["rename"], ident=editor.ident, name=name)
+
+    def set_roles(self, editor: Editor, *, is_bot: bool | None, is_admin: bool | None) -> Editor:
+        """None leaves a role as it is."""
+        bot, admin = (None if role is None else int(role) for role in (is_bot, is_admin))
+        with self._db.writing():
+            rows = self._db.rows(_SQL["set_roles"], ident=editor.ident, bot=bot, admin=admin)
+        return editor_of(rows[0])
 
     def ensure(self, name: str) -> Editor:
         """The editor with that name, made now if there is none."""

@@ -10,3 +10,8 @@ SELECT coalesce(max(id), 0) + 1, :ident, :name, :is_admin, :is_bot, 1 FROM edito
 
 -- name: rename
 UPDATE editor SET name = :name WHERE ident = :ident;
+
+-- name: set_roles
+UPDATE editor SET is_admin = coalesce(:admin, is_admin), is_bot = coalesce(:bot, is_bot)
+WHERE ident = :ident
+RETURNING ident, name, is_admin, is_bot, is_active;

@@ -38,8 +38,9 @@ _TALLIES = """
 class SqlStore:
     """A `Store`, and all that only a catalog of our own can do."""
 
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, token: str | None = None) -> None:
         schema.migrate(db)
+        self._token = token
         self.db = db
         self.location = db.location
         self.work_dir = db.work_dir
@@ -71,7 +72,12 @@ class SqlStore:
         )
 
     def editor_for(self, name: str | None, *, submit: bool, dry_run: bool) -> Editor:
-        """Whoever can open the database may edit it, and a new name makes a new editor."""
+        """Whoever can open the database may edit it, and a new name makes a new editor.
+
+        A token that this catalog does not know may be meant for a server, and is passed over.
+        """
+        if not name and self._token and (editor := self.tokens.editor(self._token)):
+            return editor
         name = name or name_for(_system_user())
         check_name(name)
         return self.editors.named(name) or (

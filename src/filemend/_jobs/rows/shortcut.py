@@ -10,7 +10,7 @@ from itertools import chain, compress, repeat
 from operator import eq
 from typing import Any
 
-from filemend._jobs.records import Inputs, Record, decode_parts
+from filemend._jobs.rows.records import Inputs, Record, decode_parts
 from filemend._jobs.task import EXAMPLES, Bulk, Plan
 from filemend._model.outcomes import UPDATE
 from filemend._rules.types import mended_type

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
-from itertools import chain, islice
+from itertools import chain
 
 from msgspec import Struct, msgpack
 
-from filemend._jobs import spool
+from filemend._jobs.rows import spool
 from filemend._jobs.task import Plan, Run, Window
 from filemend._listings.rejects import reject_line
 from filemend._listings.rows import Unusable
@@ -15,9 +15,6 @@ from filemend._model.job import Reject
 from filemend._model.observation import Observation
 
 SPOOL_NAME = "rows.spool"
-
-# A window is planned in parts of about this many records, whose objects fit the processor's cache.
-_PART_SIZE = 2500
 
 
 class Record(Struct, gc=False, array_like=True):
@@ -36,12 +33,11 @@ class Record(Struct, gc=False, array_like=True):
 
 
 _decode_part = msgpack.Decoder(list[Record]).decode
-_split_parts = msgpack.Decoder(list[memoryview]).decode
 
 
 def decode_parts(payload: bytes) -> Iterator[list[Record]]:
     """The records of a window, part by part. Those with one key are in one part."""
-    return map(_decode_part, _split_parts(payload))
+    return map(_decode_part, spool.parts_of(payload))
 
 
 def decode_records(payload: bytes) -> list[Record]:
@@ -55,12 +51,8 @@ def unusable_record(input: int, line: int, text: bytes, unusable: Unusable) -> R
 
 def spooled_windows(run: Run, length: int, position: int | None) -> Iterator[Window]:
     """The windows of the job's spool, with payloads for `decode_parts`."""
-    count = max(run.window_size // _PART_SIZE, 1)
-    size = run.window_size // count
-    runs = spool.read_sorted(run.folder / SPOOL_NAME, length, size, position or 0)
-    while some := list(islice(runs, count)):
-        parts, sizes, positions = zip(*some)
-        yield Window(msgpack.encode(parts), sum(sizes), positions[-1])
+    runs = spool.read_sorted(run.folder / SPOOL_NAME, length, run.window_size, position or 0)
+    return (Window(*one) for one in runs)
 
 
 class Inputs:

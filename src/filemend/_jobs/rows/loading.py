@@ -8,10 +8,10 @@ from typing import Any, ClassVar, cast
 from msgspec import json
 from msgspec.structs import replace
 
-from filemend._jobs.importing import conflict, grouped
-from filemend._jobs.links import REPEATED_IDENT, Links, resolve_links
-from filemend._jobs.matching import anchored, files_by_anchor
-from filemend._jobs.records import (
+from filemend._jobs.rows.importing import conflict, grouped
+from filemend._jobs.rows.links import REPEATED_IDENT, Links, resolve_links
+from filemend._jobs.rows.matching import anchored, files_by_anchor
+from filemend._jobs.rows.records import (
     SPOOL_NAME,
     Inputs,
     Record,
@@ -19,8 +19,8 @@ from filemend._jobs.records import (
     spooled_windows,
     unusable_record,
 )
-from filemend._jobs.spool import SpoolWriter, deal, key_of, keys_of
-from filemend._jobs.staging import ListingTask, stage_listings
+from filemend._jobs.rows.spool import SpoolWriter, deal, key_of, keys_of
+from filemend._jobs.rows.staging import ListingTask, stage_listings
 from filemend._jobs.task import Bulk, Extent, Plan, Planner, Run, Window
 from filemend._listings.rows import Row, Unusable
 from filemend._model import outcomes

@@ -7,15 +7,15 @@ resolved in a second round, once the MD5s have been.
 """
 
 from collections.abc import Iterator
-from itertools import repeat
+from itertools import chain, repeat
 from pathlib import Path
 
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
-from filemend._jobs.matching import anchored
-from filemend._jobs.records import Record
-from filemend._jobs.spool import SpoolWriter, deal, key_of, keys_of, read_sorted
+from filemend._jobs.rows.matching import anchored
+from filemend._jobs.rows.records import Record
+from filemend._jobs.rows.spool import SpoolWriter, deal, key_of, keys_of, parts_of, read_sorted
 from filemend._jobs.task import Run
 from filemend._model.digests import ALGORITHM_BY_LENGTH
 from filemend._model.observation import Observation
@@ -103,7 +103,7 @@ class _Meeting:
         self.open_anchors: dict[str, str] = {}
         self.seekers: list[tuple[str, Record]] = []
         idents: set[str] = set()
-        for link in _decode(payload):
+        for link in chain.from_iterable(map(_decode, parts_of(payload))):
             target = link.target
             if isinstance(target, int):
                 if link.name in idents:

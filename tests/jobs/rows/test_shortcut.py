@@ -5,7 +5,7 @@ import random
 import pytest
 
 from filemend import Catalog, JobOptions
-from filemend._jobs import importing, records, shortcut
+from filemend._jobs.rows import importing, records, shortcut, spool
 from tests.support.samples import dumped, ident, row, sha1, write_jsonl
 
 TYPES = ["application/pdf", "Text/HTML; a=b", "application/octet-stream", "text/plain", "unk"]
@@ -29,7 +29,7 @@ def odd_file(choose, number):
 
 @pytest.mark.parametrize("policy", [{}, {"keep_mimetype": True}, {"keep_urls": True}])
 def test_both_ways_give_the_same_catalog_history_and_report(tmp_path, monkeypatch, policy):
-    monkeypatch.setattr(records, "_PART_SIZE", 40)
+    monkeypatch.setattr(spool, "_PART_SIZE", 40)
     choose = random.Random(1).choice
     dump = write_jsonl(tmp_path / "dump", (odd_file(choose, number) for number in range(FILES)))
     numbers = [*range(FILES + 9), *range(0, FILES, 11)]

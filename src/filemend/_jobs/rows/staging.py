@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from filemend._jobs.spool import SpoolWriter
+from filemend._jobs.rows.spool import SpoolWriter
 from filemend._jobs.task import Extent, Run, Task
 from filemend._listings.reading import open_listing
 from filemend._listings.rows import Chunk, Parser, Row, Unusable
@@ -16,8 +16,7 @@ from filemend._model.errors import InputError, UsageError
 from filemend._model.outcomes import INVALID
 from filemend._model.progress import Progress
 from filemend._store.protocol import Store
-
-STDIN = "-"
+from filemend._system.pipes import STANDARD_INPUT, is_read_once
 
 # Given the store, an input's number and some of its rows: what `spool.deal` makes of their records,
 # for each of the job's spools. It must pickle.
@@ -38,18 +37,18 @@ class ListingTask(Task, frozen=True):
     def input_names(self) -> list[str]:
         """The inputs as messages and evidence name them."""
         names = (name.encode("latin-1").decode(errors="backslashreplace") for name in self.inputs)
-        return ["standard input" if name == STDIN else name for name in names]
+        return ["standard input" if name == STANDARD_INPUT else name for name in names]
 
     def can_stage_again(self) -> bool:
-        return not any(path == STDIN or _is_stream(Path(path)) for path in self.input_paths())
+        return not any(map(is_read_once, self.input_paths()))
 
 
 def stored_paths(paths: Sequence[str | os.PathLike[str]]) -> tuple[str, ...]:
     """Paths as `ListingTask.inputs` holds them."""
     names = [os.fspath(path) for path in paths]
-    if not names or names.count(STDIN) > 1:
+    if not names or names.count(STANDARD_INPUT) > 1:
         raise UsageError("Name at least one input, and standard input (-) at most once.")
-    absolute = (name if name == STDIN else Path(name).absolute() for name in names)
+    absolute = (name if name == STANDARD_INPUT else Path(name).absolute() for name in names)
     return tuple(os.fsencode(name).decode("latin-1") for name in absolute)
 
 
@@ -154,7 +153,3 @@ def _lines(chunk: Chunk) -> int:
 
 def _is_invalid(row: Row) -> bool:
     return isinstance(row.value, Unusable) and row.value.outcome == INVALID
-
-
-def _is_stream(path: Path) -> bool:
-    return path.is_relative_to("/dev") or path.is_relative_to("/proc") or path.is_fifo()

@@ -5,8 +5,8 @@ from functools import partial
 from itertools import repeat
 from typing import Any, ClassVar
 
-from filemend._jobs.matching import anchored, files_by_anchor
-from filemend._jobs.records import (
+from filemend._jobs.rows.matching import anchored, files_by_anchor
+from filemend._jobs.rows.records import (
     SPOOL_NAME,
     Inputs,
     Record,
@@ -14,9 +14,9 @@ from filemend._jobs.records import (
     spooled_windows,
     unusable_record,
 )
-from filemend._jobs.shortcut import fill_blanks
-from filemend._jobs.spool import SpoolWriter, deal, key_of, keys_of
-from filemend._jobs.staging import ListingTask, stage_listings
+from filemend._jobs.rows.shortcut import fill_blanks
+from filemend._jobs.rows.spool import SpoolWriter, deal, key_of, keys_of
+from filemend._jobs.rows.staging import ListingTask, stage_listings
 from filemend._jobs.task import Extent, Plan, Planner, Run, Window
 from filemend._listings.rows import Row, Unusable
 from filemend._model.file import File, known_size

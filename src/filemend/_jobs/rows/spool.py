@@ -22,6 +22,8 @@ _BUCKETS = 256
 _TABLE = struct.Struct(f"<{_BUCKETS}Q")
 _SEGMENT_BYTES = 32 << 20
 _BYTES_TO_SORT_AT_ONCE = 64 << 20
+# A run comes in parts of about this many records, whose objects fit the processor's cache.
+_PART_SIZE = 2500
 
 # A record is a MessagePack array of fixed length that starts with its key. With this bit set, every
 # key takes nine bytes, so that records sort as bytes: by key, then by the integers that follow it.
@@ -31,6 +33,7 @@ _KEY_SPACE = 1 << 32
 
 _encode = msgpack.Encoder().encode
 _decode_list = msgpack.Decoder(list[bytes]).decode
+_decode_views = msgpack.Decoder(list[memoryview]).decode
 
 
 def keys_of(values: Iterable[str]) -> Iterator[int]:
@@ -104,38 +107,49 @@ def read_sorted(
 ) -> Iterator[tuple[bytes, int, int]]:
     """Runs of about `size` records from a position on. Records with one key are never parted.
 
-    Gives each run as one MessagePack array, with its count and the position after it.
+    Gives each run for `parts_of`, with its count and the position after it.
     """
     waiting: list[bytes] = []
-    for records in _sorted_parts(path, length, start):
+    for records in _sorted_ranges(path, length, start):
         waiting += records
-        taken = 0
-        while len(waiting) - taken >= size:
-            end = taken + size
-            while end < len(waiting) and waiting[end][_KEY] == waiting[end - 1][_KEY]:
-                end += 1
-            yield _run(waiting[taken:end])
-            taken = end
-        del waiting[:taken]
+        if len(waiting) >= size:
+            runs = list(_cut(waiting, size))
+            waiting = runs.pop() if len(runs[-1]) < size else []
+            yield from map(_packed, runs)
     if waiting:
-        yield _run(waiting)
+        yield _packed(waiting)
 
 
-def _run(records: list[bytes]) -> tuple[bytes, int, int]:
-    array = b"".join([b"\xdd", len(records).to_bytes(4), *records])
-    return array, len(records), int.from_bytes(records[-1][_KEY]) + 1
+def parts_of(run: bytes) -> list[memoryview]:
+    """MessagePack arrays of the run's records. Records with one key are in one part."""
+    return _decode_views(run)
 
 
-def _sorted_parts(path: Path, length: int, start: int) -> Iterator[list[bytes]]:
+def _cut(records: list[bytes], size: int) -> Iterator[list[bytes]]:
+    start = 0
+    while start < len(records):
+        end = start + size
+        while end < len(records) and records[end][_KEY] == records[end - 1][_KEY]:
+            end += 1
+        yield records[start:end]
+        start = end
+
+
+def _packed(run: list[bytes]) -> tuple[bytes, int, int]:
+    parts = [b"".join([b"\xdd", len(part).to_bytes(4), *part]) for part in _cut(run, _PART_SIZE)]
+    return _encode(parts), len(run), int.from_bytes(run[-1][_KEY]) + 1
+
+
+def _sorted_ranges(path: Path, length: int, start: int) -> Iterator[list[bytes]]:
     _require(path, length)
     width = _KEY_SPACE // _BUCKETS
     with explained(f"read the spool {path}"), path.open("rb", buffering=0) as stream:
         try:
             extents = _extents(stream.fileno(), length)
             for bucket in range(start // width, _BUCKETS):
-                # A bucket that is too large to sort at once is read once for each part of it.
-                parts = sum(size for size, _ in extents[bucket]) // _BYTES_TO_SORT_AT_ONCE + 1
-                cuts = [bucket * width + width * part // parts for part in range(parts + 1)]
+                # A bucket that is too large to sort at once is read once for each range of it.
+                count = sum(size for size, _ in extents[bucket]) // _BYTES_TO_SORT_AT_ONCE + 1
+                cuts = [bucket * width + width * at // count for at in range(count + 1)]
                 for low, high in pairwise(cuts):
                     yield _read(stream.fileno(), extents[bucket], max(low, start), high, width)
         except (DecodeError, struct.error):

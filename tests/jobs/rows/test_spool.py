@@ -1,18 +1,23 @@
+from itertools import chain
+
 import pytest
 from msgspec import msgpack
 
 from filemend import FilemendError
-from filemend._jobs import spool
+from filemend._jobs.rows import spool
 
 
 def records(numbers):
     return [(spool.key_of(str(number % 700)), number) for number in numbers]
 
 
+def parts(run):
+    return list(map(msgpack.decode, spool.parts_of(run)))
+
+
 def read(path, length, size, start=0):
-    return [
-        (msgpack.decode(run), end) for run, _, end in spool.read_sorted(path, length, size, start)
-    ]
+    runs = spool.read_sorted(path, length, size, start)
+    return [(list(chain.from_iterable(parts(run))), end) for run, _, end in runs]
 
 
 @pytest.mark.parametrize("bytes_at_once", [1 << 20, 40])
@@ -21,6 +26,7 @@ def test_records_come_back_sorted_whole_by_key_and_from_any_position(
 ):
     monkeypatch.setattr(spool, "_SEGMENT_BYTES", 5000)
     monkeypatch.setattr(spool, "_BYTES_TO_SORT_AT_ONCE", bytes_at_once)
+    monkeypatch.setattr(spool, "_PART_SIZE", 7)
     writer = spool.SpoolWriter(tmp_path / "spool")
     for start in range(0, 2000, 250):
         writer.add(spool.deal(records(range(start, start + 250))))
@@ -28,7 +34,13 @@ def test_records_come_back_sorted_whole_by_key_and_from_any_position(
 
     runs = read(tmp_path / "spool", length, 100)
     assert [tuple(one) for run, _ in runs for one in run] == sorted(records(range(2000)))
-    assert sum(len({key for key, _ in run}) for run, _ in runs) == 700
+    every = [
+        part
+        for run, _, _ in spool.read_sorted(tmp_path / "spool", length, 100)
+        for part in parts(run)
+    ]
+    assert len(every) > 10 * len(runs)
+    assert sum(len({key for key, _ in part}) for part in every) == 700
     assert read(tmp_path / "spool", length, 100, start=runs[4][1]) == runs[5:]
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from filemend._jobs.records import Record
-from filemend._jobs.spool import key_of
+from filemend._jobs.rows.records import Record
+from filemend._jobs.rows.spool import key_of
 from filemend._model.file import File, best_digest, gaps
 from filemend._model.observation import Observation
 from filemend._rules.values import digests_of, forms_of, identifies
