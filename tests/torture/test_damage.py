@@ -6,7 +6,7 @@ import pytest
 
 from filemend import Catalog, CatalogError, JobOptions
 from filemend._store.opening import open_store
-from filemend._store.sql import lookup
+from filemend._store.sql import keys
 from tests.support.samples import dumped, ident, row, write_jsonl
 from tests.torture.victim import Victim
 
@@ -45,7 +45,7 @@ def sound(tmp_path_factory):
 
 
 def _without_key(kind, value, file):
-    return f"DELETE FROM lookup_{kind} WHERE key = {lookup.keys_of([value], [file])[0]}"
+    return f"DELETE FROM lookup_{kind} WHERE key = {keys.stem_of(value) + file}"
 
 
 _UNSETTLED = "INSERT INTO unsettled VALUES (1, '{}', 0, 0, (SELECT {} FROM catalog))"
@@ -62,7 +62,7 @@ _DAMAGE = {
     "a malformed ident": ("UPDATE file SET ident = 'x' WHERE id = 7", "file row 7"),
     "one ident twice": (
         f"UPDATE file SET ident = '{ident(6)}' WHERE id = 7;"
-        f"INSERT INTO lookup_ident VALUES ({lookup.keys_of([ident(6)], [7])[0]})",
+        f"INSERT INTO lookup_ident VALUES ({keys.stem_of(ident(6)) + 7})",
         ident(6),
     ),
     "a lost edit": ("DELETE FROM edit WHERE id = 1", "edit row 1"),
@@ -131,7 +131,7 @@ _DAMAGE = {
     "one lost key of a file without a sha1": (_without_key("bare", row(5)["md5hex"], 5), ident(5)),
     "a lost revision key": (_without_key("revision", dumped(1)["revision"], 1), ident(1)),
     "unreadable unsettled keys": (
-        _UNSETTLED.format("md5", "substr(salt, 1, 0)"),
+        _UNSETTLED.format("md5", "substr(salt, 1, 5)"),
         "unsettled row 1",
     ),
     "unsettled keys of no kind": (_UNSETTLED.format("crc", "salt"), "unsettled row 1"),

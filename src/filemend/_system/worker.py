@@ -1,6 +1,5 @@
 """The main loop of a process that `Workers` has started."""
 
-import gc
 import os
 import pickle
 import sys
@@ -9,14 +8,13 @@ import time
 import traceback
 from typing import Any
 
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 500_000
+from filemend._system.memory import tune_for_batches
 
 
 def serve(parent: int) -> None:
     """Answers pickled calls from standard input until the parent is gone."""
     threading.Thread(target=_follow, args=(parent,), daemon=True).start()
-    # Batches are many small objects without cycles; collecting after every 700 doubles their cost.
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    tune_for_batches()
     # The parent is the one process that commits, so it should never wait for a core.
     os.nice(5)
     replies = os.fdopen(os.dup(1), "wb")

@@ -4,7 +4,6 @@ Such a row can meet no conflict, and fills every gap. The rules still decide the
 here, and the redundant URLs when the store took them in. A test holds both ways to one result.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain, compress, repeat
 from operator import eq
@@ -24,14 +23,14 @@ def fill_blanks(
     store: SqlStore, payload: bytes, inputs: Inputs, policy: Policy, plan: Plan
 ) -> Iterable[Sequence[Record]]:
     """Plans such rows of a window. Gives back the others, and a few as examples, in parts."""
-    if not store.blanks.exist():
+    if not store.blanks.can_be_found():
         return decode_parts(payload)
     bulks: list[Bulk] = []
     filled: list[str] = []
     others = []
     for records in decode_parts(payload):
         candidates = _alone_and_whole(records)
-        blanks = store.blanks.find(list(candidates))
+        blanks = store.blanks.find(candidates)
         sha1s = [sha1 for sha1 in blanks if sha1 in candidates][0 if bulks else EXAMPLES :]
         if sha1s:
             taken = list(map(candidates.__getitem__, sha1s))
@@ -61,12 +60,13 @@ def _fill(
         sizes=[seen.size for seen in rows],
         md5s=[seen.md5 for seen in rows],
         sha256s=[seen.sha256 for seen in rows],
+        old_types=stored_types,
         types=types,
         tidy_urls=not policy.keep_urls,
         origins=[inputs.origins[record.input] for record in records],
         lines=[record.line for record in records],
     )
-    return Bulk(store.blanks.encode(fills), Counter(zip(stored_types, types)))
+    return Bulk(*store.blanks.encode(fills))
 
 
 def _alone_and_whole(records: Sequence[Record]) -> dict[str, Record]:

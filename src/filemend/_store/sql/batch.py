@@ -16,7 +16,7 @@ from filemend._model.file import File, Url, field_bit, gaps
 from filemend._model.history import Edit
 from filemend._rules.urls import tidy_urls
 from filemend._store.sql.database import Footprint
-from filemend._store.sql.lookup import keys_of
+from filemend._store.sql.keys import KEY_BYTES, keys_of, renumbered
 from filemend._store.sql.revisions import DROPPABLE_URLS, Content, StoredFile
 
 # In the content column: the edit brings content of its own, whose id is not yet known.
@@ -47,8 +47,9 @@ class Batch(Struct):
     # Columns of the content table, but for its ids.
     contents: dict[str, list[Any]] = {}
     idents: list[str] = []
-    keys: dict[str, list[int]] = {}
-    new_file_keys: dict[str, list[int]] = {}
+    # Packed look-up keys, by kind.
+    keys: dict[str, bytes] = {}
+    new_file_keys: dict[str, bytes] = {}
     # What accepting the edits adds to the count of files with some gaps and type.
     tally: dict[tuple[int, str | None], int] = {}
 
@@ -123,16 +124,14 @@ def combined(batches: Sequence[Batch], editgroup_size: int) -> Batch:
             is_renumbered = earlier and name == "file"
             column += [id - earlier if id < 0 else id for id in some] if is_renumbered else some
         for kind, keys in batch.keys.items():
-            whole.keys.setdefault(kind, []).extend(keys)
+            _extend(whole.keys, kind, keys)
         for kind, keys in batch.new_file_keys.items():
-            whole.new_file_keys.setdefault(kind, []).extend(map(earlier.__add__, keys))
+            _extend(whole.new_file_keys, kind, renumbered(keys, earlier))
         for name, some in batch.contents.items():
             whole.contents.setdefault(name, []).extend(some)
         for key, files in batch.tally.items():
             whole.tally[key] = whole.tally.get(key, 0) + files
         whole.idents += batch.idents
-    for keys in (*whole.keys.values(), *whole.new_file_keys.values()):
-        keys.sort()
     full, rest = divmod(len(columns["changed"]), editgroup_size)
     whole.spans = spans([editgroup_size] * full + [rest] * bool(rest), columns["changed"])
     whole.columns = dict(columns)
@@ -149,7 +148,7 @@ def growth(batch: Batch, footprint: Footprint) -> int:
         + (batch.size - len(batch.idents)) * footprint.head
         + len(batch.idents) * footprint.file
         + len(batch.spans) * footprint.editgroup
-        + sum(map(len, keys)) * footprint.key
+        + sum(map(len, keys)) // KEY_BYTES * footprint.key
         + sum(len(text) + footprint.content for text in texts)
         + sum(sum(map(len, filter(None, column))) for column in (*blobs, sha1s))
     )
@@ -196,9 +195,9 @@ def _add_keys(batch: Batch, news: list[File], columns: dict[str, Sequence[Any]])
         if batch.idents:
             is_new = [id < 0 for id in ids]
             keys = keys_of(compress(values, is_new), [-1 - id for id in ids if id < 0])
-            batch.new_file_keys[kind] = sorted(keys + batch.new_file_keys.get(kind, []))
+            _extend(batch.new_file_keys, kind, keys)
             ids, values = [id for id in ids if id > 0], list(compress(values, map(not_, is_new)))
-        batch.keys[kind] = sorted(keys_of(values, ids) + batch.keys.get(kind, []))
+        _extend(batch.keys, kind, keys_of(values, ids))
 
     any_changed = reduce(or_, (bits for _, bits in batch.spans), 0)
     if any_changed & _MD5:
@@ -216,6 +215,10 @@ def _add_keys(batch: Batch, news: list[File], columns: dict[str, Sequence[Any]])
         # A revision that a file returns to can be found already, through its first holder.
         pairs = zip(columns["revision"], columns["prev"])
         add("revision", [None if prev else revision for revision, prev in pairs])
+
+
+def _extend(keys: dict[str, bytes], kind: str, more: bytes) -> None:
+    keys[kind] = keys.get(kind, b"") + more
 
 
 def redundant(urls: tuple[Url, ...]) -> int | None:

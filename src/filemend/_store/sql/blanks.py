@@ -6,14 +6,15 @@ write for the same edits, but no file is built and no URL is read.
 
 from binascii import unhexlify
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
 from filemend._model.file import field_bit
 from filemend._store.sql.batch import Batch, spans
 from filemend._store.sql.database import Database, Row, statements
-from filemend._store.sql.lookup import Lookup, keys_of
+from filemend._store.sql.keys import MAX_FILE_ID, keys_of, stems_of
+from filemend._store.sql.lookup import Lookup
 from filemend._store.sql.revisions import Revisions
 
 _SQL = statements(__file__)
@@ -30,6 +31,7 @@ class Fills(Struct, frozen=True):
     sizes: Sequence[int]
     md5s: Sequence[str]
     sha256s: Sequence[str]
+    old_types: Sequence[str | None]
     types: Sequence[str | None]
     tidy_urls: bool
     origins: Sequence[str]
@@ -42,13 +44,17 @@ class Blanks:
         self._lookup = lookup
         self._revisions = revisions
 
-    def exist(self) -> bool:
-        return bool(self._db.rows(_SQL["exist"], blank=_BLANK, mimetype=_MIMETYPE))
+    def can_be_found(self) -> bool:
+        """False if there are none, and while a load has yet to settle its keys."""
+        exist = self._db.rows(_SQL["exist"], blank=_BLANK, mimetype=_MIMETYPE)
+        return bool(exist) and self._lookup.is_settled("sha1")
 
-    def find(self, sha1s: Sequence[str]) -> dict[str, Row]:
+    def find(self, sha1s: Iterable[str]) -> dict[str, Row]:
         """Blank files that share their SHA-1 with no other, by it. There may be some more."""
-        ids = self._lookup.candidates("sha1", sha1s)
-        rows = self._db.rows(_SQL["find"], ids=ids, blank=_BLANK, mimetype=_MIMETYPE)
+        stems = stems_of(sha1s)
+        rows = self._db.rows(
+            _SQL["find"], stems=stems, last=MAX_FILE_ID, blank=_BLANK, mimetype=_MIMETYPE
+        )
         found = {row[0]: row for row in rows if row[-1] is not None}
         if len(found) < len(rows):
             for sha1, files in Counter([row[0] for row in rows]).items():
@@ -59,19 +65,20 @@ class Blanks:
     def types(self, files: Sequence[Row]) -> list[str | None]:
         return self._revisions.type_names([file[4] for file in files])
 
-    def encode(self, fills: Fills) -> Batch:
-        """A batch for `combined`, which sorts its keys and cuts it into editgroups."""
+    def encode(self, fills: Fills) -> tuple[Batch, Counter[tuple[str | None, str | None]]]:
+        """A batch for `combined` to finish, and how many files go from each type to each."""
         _, ids, heads, contents, _, redundant = zip(*fills.files)
-        old_types = self.types(fills.files)
         dropped = [bits or None for bits in redundant] if fills.tidy_urls else [None] * len(ids)
         changed = [
             _BLANK + (_MIMETYPE if old != new else 0) + (_URLS if bits else 0)
-            for old, new, bits in zip(old_types, fills.types, dropped)
+            for old, new, bits in zip(fills.old_types, fills.types, dropped)
         ]
-        tally = {(0 if new else _MIMETYPE, new): n for new, n in Counter(fills.types).items()}
-        for old, files in Counter(old_types).items():
-            tally[_BLANK + (0 if old else _MIMETYPE), old] = -files
-        return Batch(
+        moves = Counter(zip(fills.old_types, fills.types))
+        tally: Counter[tuple[int, str | None]] = Counter()
+        for (old, new), files in moves.items():
+            tally[_BLANK + (0 if old else _MIMETYPE), old] -= files
+            tally[0 if new else _MIMETYPE, new] += files
+        batch = Batch(
             mark=0,
             spans=spans([len(ids)], changed),
             columns={
@@ -89,5 +96,6 @@ class Blanks:
                 "gaps": [0 if new else _MIMETYPE for new in fills.types],
             },
             keys={"md5": keys_of(fills.md5s, ids), "sha256": keys_of(fills.sha256s, ids)},
-            tally=tally,
+            tally=dict(tally),
         )
+        return batch, moves

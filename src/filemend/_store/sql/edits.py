@@ -14,7 +14,8 @@ from filemend._store.sql.database import Database, last_id, next_id, statements
 from filemend._store.sql.editgroups import SqlEditgroups
 from filemend._store.sql.files import SqlFiles
 from filemend._store.sql.jobs import SqlJobs
-from filemend._store.sql.lookup import MAX_FILE_ID, Lookup
+from filemend._store.sql.keys import MAX_FILE_ID, renumbered
+from filemend._store.sql.lookup import Lookup
 from filemend._store.sql.revisions import Revisions
 
 _SQL = statements(__file__)
@@ -158,7 +159,7 @@ class SqlEdits:
             range(first, first + len(creations)),
             {"head" if live else "draft": creations, "ident": batch.idents},
         )
-        keys = {kind: [key + first for key in some] for kind, some in batch.new_file_keys.items()}
+        keys = {kind: renumbered(some, first) for kind, some in batch.new_file_keys.items()}
         self._lookup.add(keys, job)
         return [file if file > 0 else first - 1 - file for file in files]
 

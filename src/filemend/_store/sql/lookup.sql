@@ -35,7 +35,7 @@ SELECT 1 FROM unsettled WHERE kind = :kind LIMIT 1;
 SELECT DISTINCT kind, bucket FROM unsettled ORDER BY kind, bucket;
 
 -- name: bucket
-SELECT id, keys FROM unsettled WHERE kind = :kind AND bucket = :bucket;
+SELECT keys FROM unsettled WHERE kind = :kind AND bucket = :bucket;
 
 -- name: take_bucket
-DELETE FROM unsettled WHERE kind = :kind AND bucket = :bucket RETURNING id, keys;
+DELETE FROM unsettled WHERE kind = :kind AND bucket = :bucket RETURNING keys;

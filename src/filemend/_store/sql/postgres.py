@@ -1,6 +1,7 @@
 """A catalog in a PostgreSQL database, in the first schema of the connection's search path."""
 
 import re
+from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import lru_cache
@@ -216,6 +217,6 @@ def _translated(sql: str) -> str:
 def _bound(parameters: dict[str, Any]) -> dict[str, Any]:
     """Spells lists of integers as array literals, which is many times faster than the driver."""
     return {
-        name: "{" + str(value)[1:-1] + "}" if isinstance(value, list) else value
+        name: "{" + str(list(value))[1:-1] + "}" if isinstance(value, list | array) else value
         for name, value in parameters.items()
     }

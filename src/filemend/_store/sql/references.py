@@ -9,7 +9,8 @@ from filemend._store.sql.database import Database, statements
 from filemend._store.sql.files import SqlFiles
 from filemend._store.sql.history import SqlHistory
 from filemend._store.sql.ids import Ids
-from filemend._store.sql.lookup import MAX_FILE_ID, Lookup, keys_of
+from filemend._store.sql.keys import MAX_FILE_ID, stem_of
+from filemend._store.sql.lookup import Lookup
 from filemend._store.sql.revisions import COLUMNS, Revisions
 
 _SQL = statements(__file__)
@@ -83,8 +84,7 @@ class SqlReferences:
 
         None proves nothing: the file may be a draft, or its key may wait for a job to end.
         """
-        (stem,) = keys_of((value,), (0,))
-        rows = self._db.rows(_SETTLED[field], stem=stem, last=MAX_FILE_ID, brief=0)
+        rows = self._db.rows(_SETTLED[field], stem=stem_of(value), last=MAX_FILE_ID, brief=0)
         first = None
         for file in self._revisions.of_rows(rows):
             if getattr(file, field) == value and (first is None or file.ident < first.ident):

@@ -177,7 +177,7 @@ CREATE TABLE attempt (
     PRIMARY KEY (file, source)
 );
 
--- Look-ups. A key is a 32-bit hash followed by a 31-bit file id. See lookup.py.
+-- Look-ups. A key is a 32-bit hash followed by a 31-bit file id. See keys.py and lookup.py.
 CREATE TABLE lookup_ident (key BIGINT PRIMARY KEY);
 CREATE TABLE lookup_revision (key BIGINT PRIMARY KEY);
 CREATE TABLE lookup_md5 (key BIGINT PRIMARY KEY);
@@ -186,7 +186,7 @@ CREATE TABLE lookup_sha256 (key BIGINT PRIMARY KEY);
 -- The other digests of files that lack a SHA-1.
 CREATE TABLE lookup_bare (key BIGINT PRIMARY KEY);
 
--- Keys on their way into those tables, as MessagePack arrays.
+-- Keys on their way into those tables, as little-endian 64-bit integers.
 CREATE TABLE unsettled (
     id BIGINT PRIMARY KEY,
     kind TEXT NOT NULL,

@@ -211,7 +211,7 @@ class Sqlite:
 
     def _execute(self, sql: str, parameters: dict[str, Any]) -> apsw.Cursor:
         for name, value in parameters.items():
-            if isinstance(value, list):
+            if isinstance(value, list | array):
                 parameters[name] = apsw.carray(array("q", value)) if value else None
         return self._connection.execute(sql.replace("integers(", "carray("), parameters or None)
 
