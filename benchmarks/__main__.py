@@ -12,7 +12,17 @@ def arguments_by_name(files, folder):
     """Other sizes are in proportion: 4 million files go with 1.1 GB to scan and a 5 GB record."""
     return {
         "sqlite": ["jobs", files, folder],
-        "postgres": ["jobs", files // 4, folder, "load", "import", "rerun", "undo", "--postgres"],
+        "postgres": [
+            "jobs",
+            files // 4,
+            folder,
+            "load",
+            "join",
+            "import",
+            "rerun",
+            "undo",
+            "--postgres",
+        ],
         "scan": [
             "scan",
             max(files // 3600, 20),

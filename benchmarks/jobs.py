@@ -1,6 +1,6 @@
 """Times the bulk jobs beside the bare join, each as a whole process with durable commits.
 
-python -m benchmarks.jobs FILES FOLDER [STEP...] [--postgres]
+python -m benchmarks.jobs FILES FOLDER [STEP...] [--postgres] [--rounds N]
 """
 
 import argparse
@@ -27,10 +27,11 @@ _SAMPLE = 10_000
 class Bench:
     """Each step is a method that gives its figures. Steps that edit start from a fresh copy."""
 
-    STEPS = ("join", "load", "import", "rerun", "export", "undo", "reads", "small", "csv", "clean")
+    STEPS = ("load", "join", "import", "rerun", "export", "undo", "reads", "small", "csv", "clean")
 
-    def __init__(self, files, folder, server):
+    def __init__(self, files, folder, server, rounds):
         self._files = files
+        self._rounds = rounds
         self._folder = folder
         self._server = server
         self._scratch = folder / "catalogs"
@@ -42,33 +43,32 @@ class Bench:
         shutil.rmtree(self._scratch)
 
     def step_join(self):
-        database, join = (
-            self._scratch / "join.duckdb",
-            [sys.executable, "-m", "benchmarks.bare_join"],
-        )
-        measure([*join, "prepare", database, workload.dump(self._folder, self._files)])
-        os.sync()
-        figures = self._rate(measure([*join, "join", database, self._rows]))
-        database.unlink()
-        return figures
+        return _median([join for join, _ in self._pairs])
 
     def step_load(self):
         return self._loaded[1]
 
     def step_import(self):
-        return self._imported[1]
+        figures = _median([imported for _, imported in self._pairs])
+        sample = "import", self._rows, "--dry-run", "--json", "--limit", _SAMPLE
+        forecast = json.loads(self._run(self._loaded[0], *sample).stdout)["forecast"]
+        growth = figures["bytes_each"] * self._files
+        return figures | {
+            "forecast_over_real_time": round(forecast["seconds"] / figures["seconds"], 2),
+            "forecast_over_real_growth": round(forecast["growth_bytes"] / growth, 2),
+        }
 
     def step_rerun(self):
-        return self._job(self._imported[0], "skip-existing-complete", "import", self._rows)
+        return self._job(self._imported(), "skip-existing-complete", "import", self._rows)
 
     def step_export(self):
         with (self._scratch / "export").open("wb") as output:
-            figures = self._rate(self._run(self._imported[0], "export", stdout=output))
+            figures = self._rate(self._run(self._imported(), "export", stdout=output))
         (self._scratch / "export").unlink()
         return figures
 
     def step_undo(self):
-        return self._job(self._imported[0], "update", "undo", 2)
+        return self._job(self._imported(), "update", "undo", 2)
 
     def step_reads(self):
         """The slowest and the median seconds of each look-up, at rest and while an import runs."""
@@ -106,18 +106,23 @@ class Bench:
         )
 
     @cached_property
+    def _pairs(self):
+        """The join and the import take turns, as a shared machine's speed drifts."""
+        prepared, joined = self._scratch / "prepared.duckdb", self._scratch / "joined.duckdb"
+        bare_join = [sys.executable, "-m", "benchmarks.bare_join"]
+        measure([*bare_join, "prepare", prepared, workload.dump(self._folder, self._files)])
+        pairs = []
+        for _ in range(self._rounds):
+            shutil.copy(prepared, joined)
+            self._last_imported = self._fresh("imported")
+            join = self._rate(measure([*bare_join, "join", joined, self._rows]))
+            joined.unlink()
+            pairs.append((join, self._job(self._last_imported, "update", "import", self._rows)))
+        prepared.unlink()
+        return pairs
+
     def _imported(self):
-        catalog = self._fresh("imported")
-        dry_run = self._run(
-            catalog, "import", self._rows, "--dry-run", "--json", "--limit", _SAMPLE
-        )
-        forecast = json.loads(dry_run.stdout)["forecast"]
-        figures = self._job(catalog, "update", "import", self._rows)
-        growth = figures["bytes_each"] * self._files
-        return catalog, figures | {
-            "forecast_over_real_time": round(forecast["seconds"] / figures["seconds"], 2),
-            "forecast_over_real_growth": round(forecast["growth_bytes"] / growth, 2),
-        }
+        return self._pairs and self._last_imported
 
     def _on_a_copy(self, outcome, *arguments):
         catalog = self._fresh()
@@ -174,10 +179,17 @@ class Bench:
             catalog.unlink()
 
 
-def run(files, folder, steps, postgres=False):
+def _median(rounds):
+    """The middle round, with the seconds of every round and the most memory of any."""
+    middle = sorted(rounds, key=lambda one: one["seconds"])[len(rounds) // 2]
+    peak = max(one["peak_mb"] for one in rounds)
+    return middle | {"peak_mb": peak, "rounds": [one["seconds"] for one in rounds]}
+
+
+def run(files, folder, steps, postgres, rounds):
     with ExitStack() as stack:
         server = stack.enter_context(Postgres()) if postgres else None
-        bench = Bench(files, folder, server)
+        bench = Bench(files, folder, server, rounds)
         stack.callback(bench.close)
         report = {}
         for step in steps:
@@ -198,10 +210,14 @@ def main():
     parser.add_argument("folder", type=Path, help="for the workload, which is kept, and catalogs")
     parser.add_argument("steps", nargs="*", help=f"default: {' '.join(Bench.STEPS)}")
     parser.add_argument("--postgres", action="store_true", help="on a server with default settings")
+    parser.add_argument("--rounds", type=int, default=3, help="of the join and the import")
     options = parser.parse_args()
     steps = [step for step in Bench.STEPS if step in (options.steps or Bench.STEPS)]
     print(
-        json.dumps(run(options.files, options.folder.resolve(), steps, options.postgres), indent=2)
+        json.dumps(
+            run(options.files, options.folder.resolve(), steps, options.postgres, options.rounds),
+            indent=2,
+        )
     )
 
 

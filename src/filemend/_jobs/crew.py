@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from filemend._store.opening import open_store
 from filemend._store.protocol import Store
+from filemend._system.memory import keep_arenas
 from filemend._system.workers import Workers, core_count, map_in_order
 
 T = TypeVar("T")
@@ -45,6 +46,7 @@ class Crew:
 
 
 def _in_worker(function: Callable[[Store, T], R], location: str, item: T) -> R:
+    keep_arenas()
     return function(_own_store(location), item)
 
 

@@ -12,7 +12,7 @@ def records(numbers):
 
 
 def parts(run):
-    return list(map(msgpack.decode, spool.parts_of(run)))
+    return list(map(msgpack.decode, run))
 
 
 def read(path, length, size, start=0):

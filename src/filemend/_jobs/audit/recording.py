@@ -12,7 +12,7 @@ from filemend._jobs.audit.ledger import Entry
 from filemend._jobs.rows.loading import Loader
 from filemend._jobs.rows.matching import anchored
 from filemend._jobs.rows.records import SPOOL_NAME, Inputs, Record, decode_records, spooled_windows
-from filemend._jobs.rows.spool import SpoolWriter, deal, key_of
+from filemend._jobs.rows.spool import Parts, SpoolWriter, deal, key_of
 from filemend._jobs.task import Extent, Plan, Planner, Run, Task, Window
 from filemend._model.outcomes import CONFLICT, UPDATE
 from filemend._rules.creation import relocated
@@ -80,7 +80,7 @@ def _records(entries: Iterable[Entry]) -> Iterator[Record]:
                 yield Record(key, _NEW, number, seen)
 
 
-def _plan(store: Store, payload: bytes, plan: Plan) -> None:
+def _plan(store: Store, payload: Parts, plan: Plan) -> None:
     records = decode_records(payload)
     moves = [(one, *_decode_move(one.text)) for one in records if one.input == _MOVED]
     Loader(_INPUTS, None).plan_listed(store, [one for one in records if one.input == _NEW], plan)

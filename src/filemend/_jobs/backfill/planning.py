@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from filemend._jobs.rows.importing import Mender
 from filemend._jobs.rows.records import Inputs, Record
+from filemend._jobs.rows.spool import Parts
 from filemend._jobs.scope import Scope
 from filemend._jobs.task import Plan
 from filemend._listings.rejects import reject_line
@@ -38,9 +39,9 @@ class Results(Struct, frozen=True):
 
 
 def plan_window(
-    scope: Scope, policy: Policy, store: Store, payload: bytes | Results, plan: Plan
+    scope: Scope, policy: Policy, store: Store, payload: Parts | Results, plan: Plan
 ) -> None:
-    if isinstance(payload, bytes):
+    if isinstance(payload, list):
         _plan_records(scope, policy, store, payload, plan)
     else:
         _plan_results(policy, store, payload, plan)
@@ -68,7 +69,7 @@ class _Sources(Inputs):
             plan.reject(outcome, describe)
 
 
-def _plan_records(scope: Scope, policy: Policy, store: Store, payload: bytes, plan: Plan) -> None:
+def _plan_records(scope: Scope, policy: Policy, store: Store, payload: Parts, plan: Plan) -> None:
     Mender(_Sources(), policy)(store, payload, plan)
     if scope.selection != EVERYTHING:
         # A row is about all files with its digest, and only some of them may be selected.

@@ -15,7 +15,7 @@ from filemend._jobs.rows.records import (
     unusable_record,
 )
 from filemend._jobs.rows.shortcut import fill_blanks
-from filemend._jobs.rows.spool import SpoolWriter, deal, key_of, keys_of
+from filemend._jobs.rows.spool import Parts, SpoolWriter, deal, key_of, keys_of
 from filemend._jobs.rows.staging import ListingTask, stage_listings
 from filemend._jobs.task import Extent, Plan, Planner, Run, Window
 from filemend._listings.rows import Row, Unusable
@@ -89,7 +89,7 @@ class Mender:
         self._inputs = inputs
         self._policy = policy
 
-    def __call__(self, store: Store, payload: bytes, plan: Plan) -> None:
+    def __call__(self, store: Store, payload: Parts, plan: Plan) -> None:
         if isinstance(store, SqlStore):
             for records in fill_blanks(store, payload, self._inputs, self._policy, plan):
                 self.plan_records(store, records, plan)

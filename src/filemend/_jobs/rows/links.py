@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from filemend._jobs.rows.matching import anchored
 from filemend._jobs.rows.records import Record
-from filemend._jobs.rows.spool import SpoolWriter, deal, key_of, keys_of, parts_of, read_sorted
+from filemend._jobs.rows.spool import Parts, SpoolWriter, deal, key_of, keys_of, read_sorted
 from filemend._jobs.task import Run
 from filemend._model.digests import ALGORITHM_BY_LENGTH
 from filemend._model.observation import Observation
@@ -80,7 +80,7 @@ class Links:
 def resolve_links(run: Run, path: Path, links: SpoolWriter, rows: SpoolWriter) -> None:
     """Adds to the rows a mark for each repeated ident, and each seeker under its file's anchor."""
 
-    def payloads() -> Iterator[bytes]:
+    def payloads() -> Iterator[Parts]:
         return (payload for payload, _, _ in read_sorted(path, links.flush(), _LINKS_AT_A_TIME))
 
     goes_on = False
@@ -97,13 +97,13 @@ def resolve_links(run: Run, path: Path, links: SpoolWriter, rows: SpoolWriter) -
 class _Meeting:
     """Links that share their names, sorted by what they say."""
 
-    def __init__(self, payload: bytes) -> None:
+    def __init__(self, payload: Parts) -> None:
         self.repeats: list[Record] = []
         self.anchors: dict[str, str] = {}
         self.open_anchors: dict[str, str] = {}
         self.seekers: list[tuple[str, Record]] = []
         idents: set[str] = set()
-        for link in chain.from_iterable(map(_decode, parts_of(payload))):
+        for link in chain.from_iterable(map(_decode, payload)):
             target = link.target
             if isinstance(target, int):
                 if link.name in idents:
@@ -127,7 +127,7 @@ class _Meeting:
         return led + anchored(store, [record for name, record in seekers if name not in anchors])
 
 
-def _first_round(store: Store, payload: bytes) -> tuple[list[bytes], list[bytes], bool]:
+def _first_round(store: Store, payload: Parts) -> tuple[list[bytes], list[bytes], bool]:
     """Gives records, links for the second round, and whether any seeker waits for that round."""
     meeting, onward = _Meeting(payload), Links()
     seekers = [seeker for seeker in meeting.seekers if len(seeker[0]) != _SHA256_LENGTH]
@@ -146,7 +146,7 @@ def _first_round(store: Store, payload: bytes) -> tuple[list[bytes], list[bytes]
     return deal(records), deal(onward.links), len(settled) < len(meeting.seekers)
 
 
-def _second_round(store: Store, payload: bytes) -> list[bytes]:
+def _second_round(store: Store, payload: Parts) -> list[bytes]:
     meeting = _Meeting(payload)
     seekers = [seeker for seeker in meeting.seekers if len(seeker[0]) == _SHA256_LENGTH]
     # A row with both digests finds what either would, so the others of its name follow it.

@@ -19,7 +19,7 @@ from filemend._jobs.rows.records import (
     spooled_windows,
     unusable_record,
 )
-from filemend._jobs.rows.spool import SpoolWriter, deal, key_of, keys_of
+from filemend._jobs.rows.spool import Parts, SpoolWriter, deal, key_of, keys_of
 from filemend._jobs.rows.staging import ListingTask, stage_listings
 from filemend._jobs.task import Bulk, Extent, Plan, Planner, Run, Window
 from filemend._listings.rows import Row, Unusable
@@ -118,7 +118,7 @@ class Loader:
         self._inputs = inputs
         self._job_id = job_id
 
-    def __call__(self, store: Store, payload: bytes, plan: Plan) -> None:
+    def __call__(self, store: Store, payload: Parts, plan: Plan) -> None:
         for records in decode_parts(payload):
             dumped = [record for record in records if not record.seen and not record.unusable]
             edits = self._creations(store, dumped, plan)

@@ -7,6 +7,7 @@ from itertools import chain
 from msgspec import Struct, msgpack
 
 from filemend._jobs.rows import spool
+from filemend._jobs.rows.spool import Parts
 from filemend._jobs.task import Plan, Run, Window
 from filemend._listings.rejects import reject_line
 from filemend._listings.rows import Unusable
@@ -35,12 +36,12 @@ class Record(Struct, gc=False, array_like=True):
 _decode_part = msgpack.Decoder(list[Record]).decode
 
 
-def decode_parts(payload: bytes) -> Iterator[list[Record]]:
-    """The records of a window, part by part. Those with one key are in one part."""
-    return map(_decode_part, spool.parts_of(payload))
+def decode_parts(payload: Parts) -> Iterator[list[Record]]:
+    """The records of a window. Each part is decoded only when it is reached."""
+    return map(_decode_part, payload)
 
 
-def decode_records(payload: bytes) -> list[Record]:
+def decode_records(payload: Parts) -> list[Record]:
     return list(chain.from_iterable(decode_parts(payload)))
 
 
@@ -50,7 +51,7 @@ def unusable_record(input: int, line: int, text: bytes, unusable: Unusable) -> R
 
 
 def spooled_windows(run: Run, length: int, position: int | None) -> Iterator[Window]:
-    """The windows of the job's spool, with payloads for `decode_parts`."""
+    """The windows of the job's spool. Their payloads are `Parts`."""
     runs = spool.read_sorted(run.folder / SPOOL_NAME, length, run.window_size, position or 0)
     return (Window(*one) for one in runs)
 

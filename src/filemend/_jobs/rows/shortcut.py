@@ -10,6 +10,7 @@ from operator import eq
 from typing import Any
 
 from filemend._jobs.rows.records import Inputs, Record, decode_parts
+from filemend._jobs.rows.spool import Parts
 from filemend._jobs.task import EXAMPLES, Bulk, Plan
 from filemend._model.outcomes import UPDATE
 from filemend._rules.types import mended_type
@@ -20,7 +21,7 @@ from filemend._store.sql.store import SqlStore
 
 
 def fill_blanks(
-    store: SqlStore, payload: bytes, inputs: Inputs, policy: Policy, plan: Plan
+    store: SqlStore, payload: Parts, inputs: Inputs, policy: Policy, plan: Plan
 ) -> Iterable[Sequence[Record]]:
     """Plans such rows of a window. Gives back the others, and a few as examples, in parts."""
     if not store.blanks.can_be_found():

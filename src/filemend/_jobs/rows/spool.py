@@ -31,9 +31,11 @@ _WIDE = 1 << 32
 _KEY = slice(6, 10)
 _KEY_SPACE = 1 << 32
 
+# A run of records, as MessagePack arrays. Records with one key are in one part.
+Parts = list[bytes]
+
 _encode = msgpack.Encoder().encode
 _decode_list = msgpack.Decoder(list[bytes]).decode
-_decode_views = msgpack.Decoder(list[memoryview]).decode
 
 
 def keys_of(values: Iterable[str]) -> Iterator[int]:
@@ -104,10 +106,10 @@ class SpoolWriter:
 
 def read_sorted(
     path: Path, length: int, size: int, start: int = 0
-) -> Iterator[tuple[bytes, int, int]]:
+) -> Iterator[tuple[Parts, int, int]]:
     """Runs of about `size` records from a position on. Records with one key are never parted.
 
-    Gives each run for `parts_of`, with its count and the position after it.
+    Gives each run with its count and the position after it.
     """
     waiting: list[bytes] = []
     for records in _sorted_ranges(path, length, start):
@@ -120,11 +122,6 @@ def read_sorted(
         yield _packed(waiting)
 
 
-def parts_of(run: bytes) -> list[memoryview]:
-    """MessagePack arrays of the run's records. Records with one key are in one part."""
-    return _decode_views(run)
-
-
 def _cut(records: list[bytes], size: int) -> Iterator[list[bytes]]:
     start = 0
     while start < len(records):
@@ -135,9 +132,9 @@ def _cut(records: list[bytes], size: int) -> Iterator[list[bytes]]:
         start = end
 
 
-def _packed(run: list[bytes]) -> tuple[bytes, int, int]:
+def _packed(run: list[bytes]) -> tuple[Parts, int, int]:
     parts = [b"".join([b"\xdd", len(part).to_bytes(4), *part]) for part in _cut(run, _PART_SIZE)]
-    return _encode(parts), len(run), int.from_bytes(run[-1][_KEY]) + 1
+    return parts, len(run), int.from_bytes(run[-1][_KEY]) + 1
 
 
 def _sorted_ranges(path: Path, length: int, start: int) -> Iterator[list[bytes]]:

@@ -40,7 +40,7 @@ _ADVICE: dict[type[apsw.Error], str] = {
 
 
 class Sqlite:
-    costs = Costs(20_000, MAX_BATCH_SIZE, plans_in_workers=True, write_ratio=0.5)
+    costs = Costs(30_000, MAX_BATCH_SIZE, plans_in_workers=True, write_ratio=0.5)
     footprint = Footprint(edit=47, file=42, head=0, content=40, key=14, editgroup=175)
 
     def __init__(self, path: Path, *, frozen: bool = False) -> None:
