@@ -57,3 +57,24 @@ def test_both_ways_give_the_same_catalog_history_and_report(tmp_path, monkeypatc
 
     assert result("short", counting) == result("long", never)
     assert sum(taken) > FILES / 5
+
+
+@pytest.mark.parametrize("submit", [False, True])
+def test_a_dump_loads_the_same_in_bulk_as_file_by_file(tmp_path, monkeypatch, submit):
+    choose = random.Random(2).choice
+    extras = [None, {"n": [1, 1.0, 2**70], "é": None}]
+    files = [odd_file(choose, number) | {"extra": choose(extras)} for number in range(FILES)]
+    dump = write_jsonl(tmp_path / "dump", [*files, *files[::17]])
+
+    def result(part_size):
+        monkeypatch.setattr(spool, "_PART_SIZE", part_size)
+        with Catalog(tmp_path / str(part_size), create=True) as catalog:
+            job = catalog.load(dump, options=JobOptions(batch_size=7, submit=submit))
+            if submit:
+                catalog.accept(job.id)
+            assert catalog.verify() == []
+            made = [catalog.history(ident(number))[0] for number in range(FILES)]
+            report = job.counts, job.changes, job.edits, job.editgroups
+            return report, catalog.status().types, [(one.after, one.evidence) for one in made]
+
+    assert result(40) == result(10 * FILES)

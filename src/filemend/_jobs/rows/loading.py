@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import repeat
 from typing import Any, ClassVar, cast
 
-from msgspec import json
 from msgspec.structs import replace
 
 from filemend._jobs.rows.importing import conflict, grouped
@@ -32,11 +30,9 @@ from filemend._rules.creation import MAX_LISTED_URLS, UrlList, flaw_against_load
 from filemend._rules.values import Policy, mended, strongest_first
 from filemend._store.opening import local
 from filemend._store.protocol import Store
+from filemend._store.sql.newcomers import creating, newcomers
 
 _FILL_ONLY = Policy(keep_mimetype=True, keep_urls=True)
-
-_encode_file = json.Encoder().encode
-_decode_file = json.Decoder(File).decode
 
 
 class Load(ListingTask, frozen=True):
@@ -93,16 +89,15 @@ def _deal_rows(
 
 
 def _dumped_records(input: int, rows: list[Row], links: Links) -> list[Record]:
-    """A dumped file waits as JSON, in a record without an observation.
-
-    Its key makes files lie in the order in which an import will walk them.
-    """
+    """Their keys make files lie in the order in which an import will walk them."""
     files = cast(list[File], [row.value for row in rows])
     lines = [row.line for row in rows]
     keys = list(keys_of([file.sha1 or best_digest(file) or file.ident for file in files]))
     links.add_idents([file.ident for file in files], input, lines, keys)
-    texts = map(_encode_file, files)
-    return list(map(Record, keys, repeat(input), lines, repeat(None), repeat(None), texts))
+    return [
+        Record(key, input, line, None, dumped=file)
+        for key, line, file in zip(keys, lines, newcomers(files))
+    ]
 
 
 def _why_not(value: Observation | File | Unusable) -> Unusable:
@@ -120,13 +115,14 @@ class Loader:
 
     def __call__(self, store: Store, payload: Parts, plan: Plan) -> None:
         for records in decode_parts(payload):
-            dumped = [record for record in records if not record.seen and not record.unusable]
-            edits = self._creations(store, dumped, plan)
-            if edits and plan.edits and not any(record.seen for record in records):
-                plan.bulks.append(Bulk(store.edits.prepare([edits], 0)))
+            others = [record for record in records if not record.dumped]
+            fresh, drafts = self._unknown(store, records, others, plan)
+            # The first part gives the examples, and listed rows may add to a dumped file.
+            if fresh and plan.edits and not (drafts or any(record.seen for record in others)):
+                plan.bulks.append(self._bulk(fresh))
             else:
-                plan.edits.update((edit.after.ident, edit) for edit in edits)
-            self.plan_listed(store, records, plan)
+                plan.edits.update(self._creations(fresh, drafts))
+            self.plan_listed(store, others, plan)
 
     def plan_listed(self, store: Store, records: Sequence[Record], plan: Plan) -> None:
         """Plans the records that hold an observation, which `anchored` has keyed."""
@@ -137,27 +133,40 @@ class Loader:
             for anchor, group in groups.items():
                 self._plan_group(found.get(anchor) or dumped.get(anchor, []), group, plan)
 
-    def _creations(self, store: Store, records: Sequence[Record], plan: Plan) -> list[Edit]:
-        """Counts the records of dumped files, and gives an edit for each that is new."""
-        repeats = {(r.input, r.line) for r in records if r.anchor == REPEATED_IDENT}
-        if repeats:
-            records = [record for record in records if (record.input, record.line) not in repeats]
-        files = [_decode_file(record.text) for record in records]
+    def _unknown(
+        self, store: Store, records: list[Record], others: list[Record], plan: Plan
+    ) -> tuple[list[Record], dict[str, File]]:
+        """Counts the dumped files. Gives the records of the new ones, and any drafts of those."""
+        repeats = {(one.input, one.line) for one in others if one.anchor == REPEATED_IDENT}
+        dumped: list[Any] = [record for record in records if record.dumped]
+        fresh = (
+            [one for one in dumped if (one.input, one.line) not in repeats] if repeats else dumped
+        )
         # This job's own idents are beside the point, as its repeats are marked.
         known = local(store, "`load`").files.rows_of(
-            [file.ident for file in files], except_job=self._job_id
+            [record.dumped.ident for record in fresh], except_job=self._job_id
         )
         # A file that was only ever proposed, as by a load that was rejected, is not yet known.
         drafts = store.files.get([ident for ident, (_, head, _) in known.items() if head is None])
-        origins = self._inputs.origins
-        edits = [
-            Edit(drafts.get(file.ident), file, origins[record.input], record.line, file.revision)
-            for record, file in zip(records, files, strict=True)
-            if file.ident not in known or file.ident in drafts
-        ]
-        plan.counts[outcomes.INSERT] += len(edits)
-        plan.counts[outcomes.EXISTS] += len(repeats) + len(records) - len(edits)
-        return edits
+        if taken := known.keys() - drafts.keys():
+            fresh = [record for record in fresh if record.dumped.ident not in taken]
+        plan.counts[outcomes.INSERT] += len(fresh)
+        plan.counts[outcomes.EXISTS] += len(dumped) - len(fresh)
+        return fresh, drafts
+
+    def _creations(self, records: list[Record], drafts: dict[str, File]) -> dict[str, Edit]:
+        files = ((record, record.dumped.file()) for record in records if record.dumped)
+        return {
+            file.ident: Edit(
+                drafts.get(file.ident), file, *self._inputs.evidence(record), file.revision
+            )
+            for record, file in files
+        }
+
+    def _bulk(self, records: list[Record]) -> Bulk:
+        files = [record.dumped for record in records if record.dumped]
+        origins = [self._inputs.origins[record.input] for record in records]
+        return Bulk(creating(files, origins, [record.line for record in records]))
 
     def _plan_group(self, files: list[File], group: list[Record], plan: Plan) -> None:
         observations = [record.seen for record in group if record.seen]

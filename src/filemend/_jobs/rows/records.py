@@ -14,6 +14,7 @@ from filemend._listings.rows import Unusable
 from filemend._model.history import origin_of
 from filemend._model.job import Reject
 from filemend._model.observation import Observation
+from filemend._store.sql.newcomers import Newcomer
 
 SPOOL_NAME = "rows.spool"
 
@@ -31,6 +32,8 @@ class Record(Struct, gc=False, array_like=True):
     unusable: Unusable | None = None
     # False for a row's second record, as when the catalog holds two forms of one capture.
     counted: bool = True
+    # A line of a dump has this in place of an observation.
+    dumped: Newcomer | None = None
 
 
 _decode_part = msgpack.Decoder(list[Record]).decode

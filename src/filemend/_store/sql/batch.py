@@ -2,10 +2,10 @@
 
 from binascii import unhexlify
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from itertools import accumulate, chain, compress, count, pairwise
-from operator import not_, or_
+from operator import invert, not_, or_
 from sys import intern
 from typing import Any, cast
 
@@ -22,7 +22,7 @@ from filemend._store.sql.revisions import DROPPABLE_URLS, Content, StoredFile
 # In the content column: the edit brings content of its own, whose id is not yet known.
 NEW_CONTENT = -1
 
-_MD5, _SHA1, _SHA256, _URLS = map(field_bit, ("md5", "sha1", "sha256", "urls"))
+_SHA1, _URLS = field_bit("sha1"), field_bit("urls")
 _UNSHARED = _SHA1 | sum(map(field_bit, ("content_scope", "release_ids", "extra", "state")))
 _ANY_CONTENT = _UNSHARED | _URLS
 _SHARED_TEXTS = "origin", "mimetype"
@@ -95,17 +95,41 @@ def encode(editgroups: Sequence[Sequence[Edit]], mark: int) -> Batch:
         "content": contents,
         "dropped": dropped,
         "size": [new.size for new in news],
-        "md5": [new.md5 and unhexlify(new.md5) for new in news],
-        "sha256": [new.sha256 and unhexlify(new.sha256) for new in news],
-        "mimetype": [new.mimetype and intern(new.mimetype) for new in news],
+        "md5": [new.md5 for new in news],
+        "sha256": [new.sha256 for new in news],
+        "mimetype": [new.mimetype for new in news],
         "gaps": [gaps(new) if new.state == "active" else None for new in news],
     }
+    left = Counter([(gaps(old), old.mimetype) for old in olds if old.state == "active"])
+    batch.tally = {key: -files for key, files in left.items()}
+    return finished(batch, columns, [new.ident for new in news], [new.sha1 for new in news])
+
+
+def finished(
+    batch: Batch,
+    columns: Mapping[str, Sequence[Any]],
+    idents: Sequence[str],
+    sha1s: Sequence[str | None],
+) -> Batch:
+    """Gives a batch its columns, whose digests are still hex, and the counts and keys of those."""
+    for key, files in Counter(zip(columns["gaps"], columns["mimetype"])).items():
+        if key[0] is not None:
+            batch.tally[key] = batch.tally.get(key, 0) + files
     batch.columns = {name: column for name, column in columns.items() if _holds_any(column)}
-    tally = Counter(zip(columns["gaps"], columns["mimetype"]))
-    tally.subtract(Counter([(gaps(old), old.mimetype) for old in olds if old.state == "active"]))
-    batch.tally = {key: files for key, files in tally.items() if key[0] is not None}
-    _add_keys(batch, news, columns)
+    for name, convert in ("md5", unhexlify), ("sha256", unhexlify), ("mimetype", intern):
+        if name in batch.columns:
+            batch.columns[name] = [value and convert(value) for value in columns[name]]
+    _add_keys(batch, {**columns, "ident": idents, "sha1": sha1s})
     return batch
+
+
+def content_columns(files: Sequence[File]) -> dict[str, list[Any]]:
+    fields = [Content(f.content_scope, f.urls, f.release_ids, f.extra) for f in files]
+    return {
+        "sha1": [file.sha1 for file in files],
+        "redundant": [redundant(file.urls) for file in files],
+        "fields": list(map(bytes.decode, map(_encode, fields))),
+    }
 
 
 def spans(sizes: Iterable[int], changed: Sequence[int]) -> list[tuple[int, int]]:
@@ -175,16 +199,11 @@ def _contents(
             contents[at] = NEW_CONTENT
             owners.append(new)
     if owners:
-        fields = [Content(f.content_scope, f.urls, f.release_ids, f.extra) for f in owners]
-        batch.contents = {
-            "sha1": [file.sha1 for file in owners],
-            "redundant": [redundant(file.urls) for file in owners],
-            "fields": list(map(bytes.decode, map(_encode, fields))),
-        }
+        batch.contents = content_columns(owners)
     return contents, dropped
 
 
-def _add_keys(batch: Batch, news: list[File], columns: dict[str, Sequence[Any]]) -> None:
+def _add_keys(batch: Batch, columns: Mapping[str, Sequence[Any]]) -> None:
     """Adds a look-up key for each value that an edit brings."""
     files, changed = columns["file"], columns["changed"]
 
@@ -192,25 +211,27 @@ def _add_keys(batch: Batch, news: list[File], columns: dict[str, Sequence[Any]])
         ids, values = files, cast(list[str], some)
         if not all(some):
             ids, values = list(compress(files, some)), list(filter(None, some))
+        if len(batch.idents) == len(files):
+            _extend(batch.new_file_keys, kind, keys_of(values, map(invert, ids)))
+            return
         if batch.idents:
             is_new = [id < 0 for id in ids]
-            keys = keys_of(compress(values, is_new), [-1 - id for id in ids if id < 0])
+            keys = keys_of(compress(values, is_new), map(invert, compress(ids, is_new)))
             _extend(batch.new_file_keys, kind, keys)
             ids, values = [id for id in ids if id > 0], list(compress(values, map(not_, is_new)))
         _extend(batch.keys, kind, keys_of(values, ids))
 
     any_changed = reduce(or_, (bits for _, bits in batch.spans), 0)
-    if any_changed & _MD5:
-        add("md5", [new.md5 if bits & _MD5 else None for new, bits in zip(news, changed)])
-    if any_changed & _SHA256:
-        add("sha256", [new.sha256 if bits & _SHA256 else None for new, bits in zip(news, changed)])
-    if any_changed & _SHA1:
-        add("sha1", [new.sha1 if bits & _SHA1 else None for new, bits in zip(news, changed)])
+    for kind in "md5", "sha1", "sha256":
+        if any_changed & (bit := field_bit(kind)):
+            add(kind, [one if bits & bit else None for one, bits in zip(columns[kind], changed)])
     if any(bits & _SHA1 for bits, _ in batch.tally):
-        add("bare", [None if new.sha1 else new.md5 for new in news])
-        add("bare", [None if new.sha1 else new.sha256 for new in news])
+        for kind in "md5", "sha256":
+            add(
+                "bare", [None if sha1 else one for one, sha1 in zip(columns[kind], columns["sha1"])]
+            )
     if batch.idents:
-        add("ident", [new.ident if id < 0 else None for new, id in zip(news, files)])
+        add("ident", [ident if id < 0 else None for ident, id in zip(columns["ident"], files)])
     if "revision" in batch.columns:
         # A revision that a file returns to can be found already, through its first holder.
         pairs = zip(columns["revision"], columns["prev"])

@@ -18,6 +18,7 @@ from filemend._model.job import MAX_BATCH_SIZE
 from filemend._store.protocol import Costs
 from filemend._store.sql import schema
 from filemend._store.sql.database import Footprint, Row, last_id
+from filemend._store.sql.wal import Log
 from filemend._system.locks import FileLock
 from filemend._system.output import partial_path, publish
 
@@ -25,7 +26,6 @@ APPLICATION_ID = int.from_bytes(b"fmnd")
 
 _ROWS_PER_INSERT = 50
 _PAGE_BYTES = 8192
-_LOG_PAGES = 8000
 _SECONDS_BETWEEN_TRIES = 0.002
 _SECONDS_TO_WAIT_FOR_READERS = 0.5
 
@@ -51,8 +51,6 @@ class Sqlite:
         self.work_dir = self._beside("-work")
         self._job_locks: dict[int, FileLock] = {}
         self._give_up_at = float("inf")
-        self._restart_log_at = 4 * _LOG_PAGES
-        self._log_pages = 0
         access = apsw.SQLITE_OPEN_READONLY if frozen else apsw.SQLITE_OPEN_READWRITE
         with self._explained():
             self._connection = apsw.Connection(
@@ -60,7 +58,7 @@ class Sqlite:
                 access | apsw.SQLITE_OPEN_URI,
             )
             self._connection.set_busy_handler(self._wait)
-            self._connection.set_wal_hook(self._note_log_size)
+            self._log = Log(self._connection, self._impatiently)
 
     @classmethod
     def open(cls, path: Path, *, create: bool = False) -> "Sqlite":
@@ -153,8 +151,8 @@ class Sqlite:
     def writing(self) -> Iterator[None]:
         with self._transaction("BEGIN IMMEDIATE"):
             yield
-        if self._log_pages >= _LOG_PAGES and not self._connection.in_transaction:
-            self._fold_log()
+        if not self._connection.in_transaction:
+            self._log.tend()
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
@@ -196,6 +194,7 @@ class Sqlite:
     def close(self) -> None:
         for job_id in list(self._job_locks):
             self.unlock_job(job_id)
+        self._log.wait()
         self._connection.close(force=True)
 
     def _check_header(self) -> None:
@@ -244,29 +243,13 @@ class Sqlite:
         time.sleep(_SECONDS_BETWEEN_TRIES)
         return time.monotonic() < self._give_up_at
 
-    def _note_log_size(self, connection: apsw.Connection, schema_name: str, pages: int) -> int:
-        self._log_pages = pages
-        return apsw.SQLITE_OK
-
-    def _fold_log(self) -> None:
-        """Moves the write-ahead log into the file.
-
-        The log starts again only in a moment without readers, which a job's own workers may never
-        leave. So once it is long, wait a little for them; a long export is not worth waiting for.
-        """
-        insist = self._log_pages >= self._restart_log_at
-        mode = apsw.SQLITE_CHECKPOINT_RESTART if insist else apsw.SQLITE_CHECKPOINT_PASSIVE
+    @contextmanager
+    def _impatiently(self) -> Iterator[None]:
         self._give_up_at = time.monotonic() + _SECONDS_TO_WAIT_FOR_READERS
         try:
-            self._connection.wal_checkpoint(mode=mode)
-            if insist:
-                self._restart_log_at = 4 * _LOG_PAGES
-        except (apsw.BusyError, apsw.FullError, apsw.IOError):
-            # The commit is safe in the log. A full disk will stop the next one.
-            self._restart_log_at = self._log_pages + 4 * _LOG_PAGES
+            yield
         finally:
             self._give_up_at = float("inf")
-            self._log_pages = 0
 
     def _job_lock(self, job_id: int) -> FileLock:
         return FileLock(self._beside(f"-job-{job_id}.lock"))
