@@ -3,7 +3,8 @@
 The names here are the whole public Python API. Every module of this package is private.
 """
 
-from filemend._catalog.catalog import Catalog
+from typing import TYPE_CHECKING
+
 from filemend._model.audit import Audit, Finding
 from filemend._model.errors import (
     CatalogError,
@@ -19,6 +20,19 @@ from filemend._model.job import Forecast, Job, JobOptions, Reject, Review
 from filemend._model.program import VERSION
 from filemend._model.progress import Notice, Progress
 from filemend._model.status import Status
+
+if TYPE_CHECKING:
+    from filemend._catalog.catalog import Catalog
+else:
+
+    def __getattr__(name: str) -> object:
+        """Spares `scan` and its workers, which use no catalog, a fifth of their start."""
+        if name != "Catalog":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from filemend._catalog.catalog import Catalog
+
+        return Catalog
+
 
 __version__ = VERSION
 

@@ -7,13 +7,15 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from filemend._catalog.catalog import Catalog
 from filemend._cli.progress import watching
 from filemend._model.job import JobOptions
+
+if TYPE_CHECKING:
+    from filemend._catalog.catalog import Catalog
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -71,8 +73,10 @@ def catalog_location() -> str:
 
 
 @contextmanager
-def opened_catalog(*, create: bool = False) -> Iterator[Catalog]:
+def opened_catalog(*, create: bool = False) -> Iterator["Catalog"]:
     """The catalog that the command line names, reporting to standard error."""
+    from filemend._catalog.catalog import Catalog
+
     with watching() as watch, Catalog(catalog_location(), create=create, watch=watch) as catalog:
         yield catalog
 

@@ -1,5 +1,6 @@
 """A dry run: the same staging and planning as a job, and a forecast in place of the commits."""
 
+import math
 import time
 from typing import Any
 
@@ -18,7 +19,10 @@ from filemend._store.protocol import Store
 # The write-ahead log holds a job's newest pages a second time, up to about this much.
 _LOG_BYTES = 300_000_000
 _BYTES_AROUND_A_REJECT = 40
-_SECONDS_TO_START = 0.1
+_SECONDS_TO_START = 0.3
+_SECONDS_TO_START_WORKERS = 0.7
+# How much more a row costs to plan in a sample, for each tenfold thinning.
+_COST_OF_SCATTER = 0.15
 _SECONDS_TO_COMMIT = 0.005
 
 
@@ -81,8 +85,9 @@ class _DryRun:
             self._plan_seconds += planned.seconds
             if _scale(extent) > 1 and window.size == extent.total and store.costs.plans_in_workers:
                 # A small sample is scattered over pages that the real run reads only once for many
-                # rows. Planned again, it finds them in memory, and costs what they will.
-                self._plan_seconds = min(planner(store, window).seconds for _ in range(3))
+                # rows. Planned again, it finds them in memory, and costs nearly what they will.
+                again = min(planner(store, window).seconds for _ in range(3))
+                self._plan_seconds = again / (1 + math.log10(_scale(extent)) * _COST_OF_SCATTER)
             self._growth += store.edits.growth(planned.batch)
             self._rejects_growth += sum(map(_bytes_of, to_keep(planned.rejects, self._job.counts)))
             self._examples += planned.examples[: EXAMPLES - len(self._examples)]
@@ -116,7 +121,8 @@ class _DryRun:
         if not self._task.plans_ahead():
             return timings["apply"] * scale + writing
         cores = run.crew.size if windows > 2 else 1
-        return max((planning + writing) / cores, writing) + windows * _SECONDS_TO_COMMIT
+        overhead = windows * _SECONDS_TO_COMMIT + (_SECONDS_TO_START_WORKERS if cores > 1 else 0)
+        return max((planning + writing) / cores, writing) + overhead
 
 
 def _scale(extent: Extent) -> float:
