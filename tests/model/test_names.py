@@ -46,3 +46,8 @@ def test_each_field_has_its_own_bit(field):
 def test_json_values_that_python_holds_equal_differ():
     assert differences(File("f", extra={"a": 1}), File("f", extra={"a": True}))
     assert not differences(File("f", extra={"a": 1, "b": 2}), File("f", extra={"b": 2, "a": 1}))
+
+
+@pytest.mark.parametrize("spoiled", ["B7QLWRC7KH5NK7Z7YQIV271e999", "B7QLWRC7KH5NK7Z7YQIV27ABCDA"])
+def test_spoiled_base32_does_not_pass_for_base64(spoiled):
+    assert parse_digest(f"sha1:{spoiled}") is None

@@ -127,7 +127,9 @@ def run_campaign(folder, count, seed=0):
         try:
             with _time_limit(seconds=10):
                 format_read, rows = read_rows(path, format=format)
-            spelled = meta_line(A).encode() + data if name in _COMPRESSED else data
+            # A splice can turn any seed into a compressed one.
+            is_compressed = data.startswith(tuple(SEEDS[one][:2] for one in _COMPRESSED))
+            spelled = meta_line(A).encode() + data if is_compressed else data
             for row in rows:
                 _check(row, spelled.replace(b"\0", b"").lower(), format_read)
             endings.update(type(row.value).__name__ for row in rows)

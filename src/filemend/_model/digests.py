@@ -17,7 +17,8 @@ _BYTES: dict[Algorithm, int] = {"md5": 16, "sha1": 20, "sha256": 32}
 _LABELS: dict[str, Algorithm] = {name: name for name in _BYTES}
 _HEX = re.compile(r"[0-9a-fA-F]+")
 _BASE32 = re.compile(r"[a-zA-Z2-7]+")
-_BASE64 = re.compile(r"[a-zA-Z0-9+/_-]+")
+# A cut or spoiled digest in base32 must not pass for base64, whose spare bits at the end are 0.
+_BASE64 = re.compile(r"(?![A-Z2-7]+$|[a-z2-7]+$)[a-zA-Z0-9+/_-]+[AEIMQUYcgkosw048]")
 
 
 def parse_digest(text: str, algorithm: Algorithm | None = None) -> str | None:
