@@ -9,6 +9,7 @@ from filemend._cli import statuses
 from filemend._cli.options import catalog_location
 from filemend._cli.showing import diff_json, echo, echo_diff, echo_json, echo_table
 from filemend._model.job import Forecast, Job
+from filemend._model.locations import names_an_api
 from filemend._model.outcomes import EXISTS, NEEDS_A_LOOK, TROUBLES
 from filemend._model.wording import byte_size, counted, duration
 
@@ -21,7 +22,7 @@ def report(job: Job, as_json: bool) -> int:
         echo_json(job_json(job))
     else:
         echo_job(job)
-        if job.id and catalog_location().lower().startswith(("http://", "https://")):
+        if job.id and names_an_api(catalog_location()):
             echo(f"It is job {job.id} only with this --catalog, on this machine.")
     return statuses.NEEDS_A_LOOK if (NEEDS_A_LOOK | TROUBLES) & job.counts.keys() else statuses.DONE
 

@@ -1,4 +1,4 @@
-"""The URLs that say where bytes lie: on a local disk, or in a web archive."""
+"""The URLs that say where bytes lie (on a local disk, or in a web archive), or a catalog."""
 
 import os
 from urllib.parse import quote_from_bytes, unquote_to_bytes
@@ -45,3 +45,7 @@ def capture_urls(original: str, timestamp: str | None) -> tuple[Url, ...]:
     if not timestamp:
         return (web,)
     return web, Url(f"{WAYBACK_PREFIX}{timestamp}/{original}", "webarchive")
+
+
+def names_an_api(catalog: str) -> bool:
+    return catalog.lower().startswith(("http://", "https://"))

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from filemend._model.errors import UsageError, missing_extra
+from filemend._model.locations import names_an_api
 from filemend._model.progress import Watcher
 from filemend._store.protocol import Store
 from filemend._store.sql.sqlite import Sqlite
@@ -16,7 +17,7 @@ _TOKEN_VARIABLES = "FATCAT_API_AUTH_TOKEN", "FATCAT_AUTH_API_TOKEN"
 def open_store(location: str, *, create: bool = False, token: str | None = None) -> Store:
     """Without a token, takes the one in the environment."""
     token = token or next(filter(None, map(os.environ.get, _TOKEN_VARIABLES)), None)
-    if location.lower().startswith(("http://", "https://")):
+    if names_an_api(location):
         if create:
             raise _unsupported("`init` or `load`")
         from filemend._store.fatcat.store import FatcatStore

@@ -8,15 +8,14 @@ from collections.abc import Sequence
 from itertools import repeat
 from typing import Any
 
-from msgspec import Struct, json
+from msgspec import Struct
 from msgspec.structs import astuple
 
 from filemend._model.file import File, absent, differences, gaps
 from filemend._store.sql.batch import NEW_CONTENT, Batch, content_columns, finished, spans
-from filemend._store.sql.revisions import Content
+from filemend._store.sql.revisions import decode_content
 
 _NOTHING = absent("")
-_decode_content = json.Decoder(Content).decode
 
 
 class Newcomer(Struct, frozen=True, gc=False, array_like=True):
@@ -35,7 +34,7 @@ class Newcomer(Struct, frozen=True, gc=False, array_like=True):
 
     def file(self) -> File:
         values = self.size, self.md5, self.sha1, self.sha256, self.mimetype
-        content = astuple(_decode_content(self.fields))
+        content = astuple(decode_content(self.fields))
         return File(self.ident, "active", self.revision, None, *values, *content)
 
 

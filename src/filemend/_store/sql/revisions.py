@@ -41,7 +41,7 @@ class StoredFile(File, frozen=True, gc=False):
 
 
 _NO_CONTENT = Content()
-_decode_content = json.Decoder(Content).decode
+decode_content = json.Decoder(Content).decode
 
 
 class Revisions:
@@ -98,7 +98,7 @@ class Revisions:
 
     def _contents(self, idents: Sequence[str], texts: Sequence[str | None]) -> list[Content]:
         try:
-            return [_decode_content(text) if text else _NO_CONTENT for text in texts]
+            return [decode_content(text) if text else _NO_CONTENT for text in texts]
         except DecodeError:
             if len(texts) == 1:
                 raise self._damage(f"the content of file {idents[0]} is unreadable") from None
