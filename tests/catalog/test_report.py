@@ -78,14 +78,15 @@ def test_the_report_has_each_figure(held, monkeypatch):
     assert ".jpg is application/pdf" in held.filemend("report").stdout
 
 
-def test_the_database_counts_copies_as_a_selection_does(sample):
+def test_the_report_counts_copies_as_a_selection_does(sample):
     chance, rows = random.Random(0), []
     for number in range(150):
         row = {"sha1hex": digest(str(number)), "size_bytes": 2**63 - 1 - number}
         row |= {"partial": True, "sniffer": None, "urls": []}
         for copy in range(chance.randint(1, 4)):
-            place = {"path": f"/{number}/{chance.randint(0, 2)}", "inode": chance.choice([None, 7])}
-            rows.append(row | chance.choice([place, place, {"id": f"{number} {copy}"}, {}]))
+            inode, owned = chance.choice([None, 7, 8]), {"id": f"{number} {copy}"}
+            place = {"path": f"/{number}/{chance.randint(0, 2)}", "inode": inode}
+            rows.append(row | chance.choice([place, place, place | owned, owned, {}]))
     sample.catalog.load(rows)
     store = sample.catalog._store
     checks = [
@@ -103,6 +104,19 @@ def test_the_database_counts_copies_as_a_selection_does(sample):
     assert (report.no_copy, report.one_copy) == (amount("copies=0"), amount("copies=1"))
     assert report.files_with_duplicates == beyond_the_first[0].count > 5
     assert astuple(report.duplicates) == tuple(map(sum, zip(*map(astuple, beyond_the_first))))
+
+
+def test_no_name_runs_into_the_next_locations_figures(sample):
+    names = ["a<next>", "<next", "next>", "1 2 3 4", ",", "a .gz", "b\\.gz", "\udcff.gz"]
+    drive = sample.folder / "drive"
+    drive.mkdir()
+    for number, name in enumerate(names):
+        (drive / name).write_bytes(pdf(number))
+    sample.catalog.load(drive)
+    report = sample.catalog.report()
+    size = sum(len(pdf(number)) for number in range(len(names)))
+    assert list(map(astuple, report.formats)) == [("application/pdf", 8, 8, size)]
+    assert list(map(astuple, report.mismatches)) == [("gz", "application/pdf", 3)]
 
 
 def test_an_empty_catalog_has_a_report_but_no_premis(filemend):

@@ -18,7 +18,7 @@ from filemend._store.backends import open_store, require_full
 from filemend._store.full_interface import FullStore, Totals
 from filemend._system.processes import core_count, map_in_order
 
-# The database sorts each step, and a small one stays in the processor's cache.
+# The columns of a small step stay in the processor's cache.
 _FILES_IN_A_STEP = 4000
 _MOST_THREADS = 4
 _DAYS = 30, 90, 365
@@ -34,7 +34,7 @@ def make_report(store: FullStore, watch: Watcher) -> Report:
 
 
 def _ranges(store: FullStore, times: list[str], watch: Watcher) -> Iterator[Totals]:
-    """The database does the work, so threads with a connection each can share it."""
+    """The database does most of the work, so threads with a connection each can share it."""
     last = store.files.last_position()
     starts = range(0, last, _FILES_IN_A_STEP)
     threads, idle = min(core_count(), _MOST_THREADS, len(starts) or 1), SimpleQueue[FullStore]()
@@ -72,7 +72,7 @@ class _Sums:
                 self._add("results", result, locations)
             if result not in NO_COPY:
                 self._add("copies", "one", locations, size)
-            extension = (ending or b"").rpartition(b".")[2].decode("latin-1").lower()
+            extension = ending.rpartition(b".")[2].decode("latin-1").lower()
             if mimetype and contradicts(extension, mimetype):
                 self._add("mismatches", (extension, plain_type(mimetype)), locations)
         # So far, each location has counted as the one copy of a file.

@@ -59,7 +59,7 @@ class LocationTotal(NamedTuple):
     age: int | None
     result: str | None
     # The last bytes of their name, which hold any usual extension.
-    ending: bytes | None
+    ending: bytes
     locations: int
     bytes: int
 

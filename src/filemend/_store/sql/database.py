@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from filemend._model.errors import UsageError, missing_extra
 from filemend._store.interface import BackendTraits
@@ -114,6 +114,11 @@ def statements(module_file: str) -> Mapping[str, str]:
         code = "\n".join(line for line in lines if not line.lstrip().startswith("--"))
         named[name] = code.strip().removesuffix(";")
     return named
+
+
+def integers_in(joined: str | None) -> list[int]:
+    """Of a column that `string_agg` has joined by commas, which costs a fifth of a row for each."""
+    return json.decode(f"[{joined or ''}]", type=list[int])
 
 
 def next_id(db: Database, table: str) -> int:

@@ -19,11 +19,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, groupby, pairwise
 
-from msgspec import json
-
 from filemend._model.digests import sort_hash, sort_hashes
 from filemend._model.errors import CatalogError
-from filemend._store.sql.database import Database, Row, last_id, next_id, statements
+from filemend._store.sql.database import Database, Row, integers_in, last_id, next_id, statements
 
 _SQL = statements(__file__)
 
@@ -177,9 +175,8 @@ class Lookup:
         return self._integers(_SQL["keys"].format(kind=kind), first=first, last=last)
 
     def _integers(self, sql: str, **parameters: object) -> list[int]:
-        """Of a statement that joins them into one value, which costs a fifth of a row for each."""
         ((joined,),) = self._db.rows(sql, **parameters)
-        return json.decode(f"[{joined or ''}]", type=list[int])
+        return integers_in(joined)
 
     def _joined(self, rows: list[Row]) -> bytes:
         if any(len(packed) % KEY_BYTES for (packed,) in rows):

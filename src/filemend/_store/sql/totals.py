@@ -1,30 +1,92 @@
-"""Has the database add up files and locations, for a report."""
+"""Adds up the files and locations of one range, for a report.
 
-from collections.abc import Iterator, Sequence
+The database gives each column as one value. Fetching rows would hold the GIL, and GROUP BY would
+sort them; either takes twice as long.
+"""
 
-from filemend._model.location import NO_COPY
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import compress
+from operator import itemgetter
+from typing import TypeVar
+
+from filemend._model.errors import DamagedRowError
+from filemend._model.location import NO_COPY, Location, count_copies
 from filemend._store.full_interface import CopyTotal, FileTotal, LocationTotal, Totals
-from filemend._store.sql.database import Database, Row, statements
+from filemend._store.sql.database import Database, integers_in, statements
 from filemend._store.sql.locations import microseconds
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
 
 _SQL = statements(__file__)
 
+_UNKNOWN_SIZE = -1
+_SIZE = _SQL["size"].format(unknown=_UNKNOWN_SIZE)
+_SOUND = _SQL["sound"].format(no_copy=", ".join(map(repr, sorted(NO_COPY))))
+# Longer than the end of a name, which may hold any bytes.
+_SEPARATOR = b"<next>"
+
 
 def totals(db: Database, after: int, last: int, times: Sequence[str]) -> Totals:
-    newer = (f"WHEN checked >= {microseconds(time)} THEN {at}" for at, time in enumerate(times))
-    parts = {
-        "bytes": _SQL["bytes"].format(size=_SQL["size"]),
-        "age": f"CASE WHEN checked = 0 THEN NULL {' '.join(newer)} ELSE {len(times)} END",
-        "no_copy": ", ".join(map(repr, sorted(NO_COPY))),
-    }
-
-    def rows(name: str) -> Iterator[Row]:
-        for *values, high, low in db.rows(_SQL[name].format(**parts), after=after, last=last):
-            yield *values, (int(high) << 32) + int(low)
-
+    newer = (f"WHEN checked >= {microseconds(time)} THEN ' {at} '" for at, time in enumerate(times))
+    age = f"CASE {' '.join(newer)} WHEN checked = 0 THEN '  ' ELSE ' {len(times)} ' END"
+    sql = _SQL["locations"].format(size=_SIZE, age=age)
     with db.reading():
+        ((files, sizes, descriptions),) = db.rows(sql, after=after, last=last, between=_SEPARATOR)
+        files, sizes = integers_in(files), integers_in(sizes)
+        located = dict(zip(files, sizes))
+        others = [file for file in range(after + 1, last + 1) if file not in located]
+        ((other_sizes,),) = db.rows(_SQL["sizes"].format(size=_SIZE), ids=others)
+        all_sizes = [*located.values(), *integers_in(other_sizes)]
+        alike = _grouped(zip((descriptions or b"").split(_SEPARATOR), sizes))
         return Totals(
-            FileTotal(*next(rows("files"))),
-            [LocationTotal(*row) for row in rows("locations")],
-            [CopyTotal(*map(int, row)) for row in rows("copies")],
+            FileTotal(len(all_sizes), all_sizes.count(_UNKNOWN_SIZE), _bytes(all_sizes)),
+            list(_location_totals(db, alike)),
+            _copy_totals(db, files, located) if len(located) < len(files) else [],
         )
+
+
+def _location_totals(db: Database, alike: dict[bytes, list[int]]) -> Iterator[LocationTotal]:
+    """Given the sizes of the locations with each description."""
+    parts = [description.split(b" ", 3) for description in alike]
+    try:
+        ids = list({int(type) for type, *_ in parts})
+        types: dict[int, str] = dict(db.rows(_SQL["types"], ids=ids))
+        for (type, age, result, ending), sizes in zip(parts, alike.values()):
+            checks = int(age) if age else None, result.decode() or None
+            yield LocationTotal(types.get(int(type)), *checks, ending, len(sizes), _bytes(sizes))
+    except ValueError as error:
+        raise DamagedRowError(f"A location is unreadable: {error}") from error
+
+
+def _copy_totals(db: Database, files: list[int], sizes: dict[int, int]) -> list[CopyTotal]:
+    """Of the files that have several locations, given the file of each location."""
+    several = [file for file, locations in Counter(files).items() if locations > 1]
+    ((files, marks),) = db.rows(_SQL["marks"].format(sound=_SOUND), ids=several)
+    files, marks = integers_in(files), integers_in(marks)
+    sound = Counter(files)
+    copies = Counter(map(itemgetter(0), set(compress(zip(files, marks), marks))))
+    doubtful = [file for file, _ in sound.items() - copies.items()]
+    rows = db.each(_SQL["places"].format(sound=_SOUND), ids=doubtful)
+    # Paths are only compared, so they stay bytes.
+    held = _grouped(
+        (file, Location(path, member, offset, inode=inode))
+        for file, path, member, offset, inode in rows
+    )
+    for file, locations in held.items():
+        copies[file] = count_copies(locations)
+    counts = zip(sound.values(), map(copies.__getitem__, sound))
+    alike = _grouped(zip(counts, map(sizes.__getitem__, sound)))
+    return [CopyTotal(*counts, len(some), _bytes(some)) for counts, some in alike.items()]
+
+
+def _grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
+    groups = defaultdict[K, list[V]](list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return groups
+
+
+def _bytes(sizes: list[int]) -> int:
+    return sum(sizes) - sizes.count(_UNKNOWN_SIZE) * _UNKNOWN_SIZE

@@ -1,47 +1,38 @@
--- Each statement is about the active files whose ids are above :after and up to :last.
-
 -- name: size
-CASE WHEN edit.size > 0 THEN edit.size END;
-
--- name: bytes
--- In two halves, as the sum of the sizes may not fit 64 bits.
-coalesce(sum({size} >> 32), 0) AS high, coalesce(sum({size} & 4294967295), 0) AS low;
-
--- name: files
-SELECT count(*), count(*) FILTER (WHERE edit.gaps & 1 = 1 OR edit.size < 0), {bytes}
-FROM file CROSS JOIN edit
-WHERE file.id > :after AND file.id <= :last AND edit.id = file.head AND edit.content IS NOT NULL;
+CASE WHEN edit.size > 0 THEN edit.size WHEN edit.gaps & 1 = 1 OR edit.size < 0 THEN {unknown}
+ELSE 0 END;
 
 -- name: locations
-SELECT (SELECT name FROM mimetype WHERE id = type), age, result, ending, locations, high, low
-FROM (
-    SELECT edit.mimetype AS type, {age} AS age, result,
-           CASE WHEN name_hash IS NOT NULL THEN substr(sort_key, length(sort_key) - 4) END AS ending,
-           count(*) AS locations, {bytes}
-    FROM location CROSS JOIN file CROSS JOIN edit
-    WHERE location.file > :after AND location.file <= :last AND is_held + 0 = 1
-      AND file.id = location.file AND edit.id = file.head
-    GROUP BY 4, 1, 2, 3
-) AS alike;
+-- Of the active files in a range. A location's description is its file's type, its age, its result
+-- and the last five bytes of its name, with spaces between them.
+SELECT string_agg(CAST(file.id AS TEXT), ','),
+       string_agg(CAST({size} AS TEXT), ','),
+       CAST(string_agg(
+           CAST(coalesce(edit.mimetype, 0) || {age} || coalesce(result, '') || ' ' AS BLOB) ||
+           CASE WHEN name_hash IS NULL THEN '' ELSE substr(sort_key, length(sort_key) - 4) END,
+           :between
+       ) AS BLOB)
+FROM location CROSS JOIN file CROSS JOIN edit
+WHERE location.file > :after AND location.file <= :last AND is_held + 0 = 1
+  AND file.id = location.file AND edit.id = file.head AND edit.content IS NOT NULL;
 
--- name: copies
--- `count_copies`, of the files that have had more than one location.
-SELECT sound, CASE WHEN places > records THEN places ELSE records END, count(*), {bytes}
-FROM (
-    SELECT file, sum(locations) AS sound, sum(has_path) AS places,
-           sum(locations * (1 - has_path)) AS records
-    FROM (
-        SELECT location.file, count(*) AS locations,
-               max(CASE WHEN sort_key IS NULL THEN 0 ELSE 1 END) AS has_path
-        FROM (
-            SELECT file FROM location WHERE file > :after AND file <= :last
-            GROUP BY file HAVING count(*) > 1
-        ) AS several CROSS JOIN location
-        WHERE location.file = several.file AND is_held + 0 = 1
-          AND coalesce(result, '') NOT IN ({no_copy})
-        GROUP BY location.file, inode, member, position, CASE WHEN inode IS NULL THEN sort_key END
-    ) AS place
-    GROUP BY file
-) AS held CROSS JOIN file CROSS JOIN edit
-WHERE file.id = held.file AND edit.id = file.head
-GROUP BY 1, 2;
+-- name: sizes
+SELECT string_agg(CAST({size} AS TEXT), ',')
+FROM integers(:ids) AS wanted CROSS JOIN file CROSS JOIN edit
+WHERE file.id = wanted.value AND edit.id = file.head AND edit.content IS NOT NULL;
+
+-- name: types
+SELECT id, name FROM integers(:ids) AS wanted CROSS JOIN mimetype WHERE id = wanted.value;
+
+-- name: sound
+FROM integers(:ids) AS wanted CROSS JOIN location
+WHERE file = wanted.value AND is_held + 0 = 1 AND coalesce(result, '') NOT IN ({no_copy});
+
+-- name: marks
+-- Locations with different marks, none of them 0, are different copies. That settles most files.
+SELECT string_agg(CAST(file AS TEXT), ','),
+       string_agg(CAST(CASE WHEN owner_id IS NULL THEN coalesce(inode, -id) ELSE 0 END AS TEXT), ',')
+{sound};
+
+-- name: places
+SELECT file, coalesce(path, sort_key), member, position, inode {sound};
