@@ -6,6 +6,7 @@ import pytest
 
 from filemend import Catalog, JobOptions
 from filemend._jobs import spool
+from tests.support.folders import put
 from tests.support.samples import dumped, ident, row, sha1, write_jsonl
 
 TYPES = ["application/pdf", "Text/HTML; a=b", "application/octet-stream", "text/plain", "unk"]
@@ -68,3 +69,16 @@ def test_a_dump_loads_the_same_in_bulk_as_file_by_file(tmp_path, monkeypatch, su
             return report, catalog.status().types, [(one.after, one.evidence) for one in made]
 
     assert result(1) == result(40) == result(10 * FILES)
+
+
+def test_a_listing_is_stored_once_as_evidence_and_each_file_of_a_folder_cites_its_path(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(spool, "PART_SIZE", 3)
+    drive = put(tmp_path / "drive", {str(number): f"text {number}" for number in range(10)})
+    with Catalog(tmp_path / "catalog", create=True) as catalog:
+        catalog.load(write_jsonl(tmp_path / "rows", map(row, range(10))))
+        catalog.load(drive)
+        for path in drive.iterdir():
+            assert catalog.history(path)[0].evidence["path"] == str(path)
+        assert catalog._store.db.rows("SELECT count(*) FROM origin") == [(11,)]

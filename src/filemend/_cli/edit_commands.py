@@ -338,7 +338,7 @@ def push_command(sources: tuple[str, ...], as_json: bool, **request: Any) -> int
 
     An object gets its file's type, if that came from the bytes or an editor, and keeps all else.
     What cannot be written safely is refused and named, and the exit status is then 3. --limit
-    counts writes.
+    counts writes. They cannot wait for review, so use --dry-run in place of --submit.
 
     \b
     Example:

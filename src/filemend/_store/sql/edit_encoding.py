@@ -65,6 +65,10 @@ class EditRows(Struct):
     def __len__(self) -> int:
         return len(self.columns.get("file", ()))
 
+    def share_origins(self) -> bool:
+        """Not so for the files of a folder, each of which cites its own path."""
+        return "position" in self.columns or len(self.names.get("origin", ())) < max(len(self), 2)
+
     def growth(self, footprint: Footprint) -> int:
         blobs = (self.columns.get(name, ()) for name in (*BINARY_DIGESTS, "revision"))
         keys = (*self.keys.values(), *self.new_file_keys.values())

@@ -1,8 +1,9 @@
 """Writes edits and editgroups, and makes them take effect."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import accumulate, chain, islice, repeat
 from typing import Any
 
@@ -237,9 +238,9 @@ class SqlEdits(FullEdits):
         ]
 
     def _numbered(self, rows: EditRows) -> dict[str, Sequence[Any]]:
-        numberings = {
+        numberings: dict[str, Callable[[set[Any]], dict[str | None, int | None]]] = {
             "mimetype": self._number_types,
-            "origin": self._number_origins,
+            "origin": partial(self._number_origins, may_recur=rows.share_origins()),
             "redirect": self._number_files,
         }
         columns: dict[str, Sequence[Any]] = {}
@@ -255,14 +256,17 @@ class SqlEdits(FullEdits):
             numbers[name] = (rows or self._db.rows(_SQL["add_type"], name=name))[0][0]
         return numbers
 
-    def _number_origins(self, origins: set[Any]) -> dict[str | None, int | None]:
+    def _number_origins(self, origins: set[Any], may_recur: bool) -> dict[str | None, int | None]:
         if len(self._origins) > _REMEMBERED_ORIGINS:
             self._origins = {None: None}
-        if new := sorted(origins.difference(self._origins)):
+        numbers = {origin: self._origins[origin] for origin in origins & self._origins.keys()}
+        if new := sorted(origins.difference(numbers)):
             rows = list(enumerate(new, next_id(self._db, "origin")))
             self._db.insert("origin", ("id", "evidence"), rows)
-            self._origins.update((origin, id) for id, origin in rows)
-        return self._origins
+            numbers.update((origin, id) for id, origin in rows)
+        if may_recur:
+            self._origins |= numbers
+        return numbers
 
     def _number_files(self, idents: set[Any]) -> dict[str | None, int | None]:
         rows = self._files.rows_of(idents - {None})
