@@ -66,7 +66,7 @@ class Bench:
 
     def step_export(self):
         with (self._scratch / "export").open("wb") as output:
-            figures = self._rate(self._run(self._imported(), "export", stdout=output))
+            figures = self._run(self._imported(), "export", stdout=output).figures(self._files)
         (self._scratch / "export").unlink()
         return figures
 
@@ -112,11 +112,11 @@ class Bench:
         return self._into_files_with("md5")
 
     def step_cold(self):
-        return self._from_the_disk(self._files)
+        return self._from_the_disk(self._rows, self._files)
 
     def step_sparse(self):
-        """Rows for one file in six, spread over the whole catalog."""
-        return self._from_the_disk(self._files // 6)
+        rows = workload.sparse_rows(self._folder, self._files)
+        return self._from_the_disk(rows, self._files // 6)
 
     def _into_files_with(self, *known):
         catalog = self._new("-".join(known))
@@ -126,11 +126,11 @@ class Bench:
         self._discard(catalog)
         return figures
 
-    def _from_the_disk(self, count):
+    def _from_the_disk(self, rows, count):
         """An import with the catalog and the rows evicted from the page cache."""
         if self._server:
             sys.exit("A server's cache is not ours to evict. Run `cold` and `sparse` on SQLite.")
-        rows, catalog = workload.rows(self._folder, count), self._fresh()
+        catalog = self._fresh()
         size = catalog.stat().st_size
         evict(catalog, rows)
         figures = self._job(catalog, "update", "import", rows, count=count)
@@ -154,7 +154,7 @@ class Bench:
         for _ in range(self._rounds):
             shutil.copy(prepared, joined)
             self._last_imported = self._fresh("imported")
-            join = self._rate(measure([*bare_join, "join", joined, self._rows]))
+            join = measure([*bare_join, "join", joined, self._rows]).figures(self._files)
             joined.unlink()
             pairs.append((join, self._job(self._last_imported, "update", "import", self._rows)))
         prepared.unlink()
@@ -175,7 +175,7 @@ class Bench:
         job = json.loads(measured.stdout)
         assert job["counts"][outcome] == count, job["counts"]
         growth = (job["bytes_after"] - job["bytes_before"]) / count
-        figures = self._rate(measured, count)
+        figures = measured.figures(count)
         return figures | {"bytes_each": round(growth, 1), "timings": job["timings"]}
 
     def _reads(self, catalog, commands, goes_on):
@@ -191,16 +191,6 @@ class Bench:
         return {
             name: {"median": round(statistics.median(some), 3), "slowest": round(max(some), 3)}
             for name, some in seconds.items()
-        }
-
-    def _rate(self, measured, count=None):
-        count = count or self._files
-        return {
-            "seconds": round(measured.seconds, 1),
-            "per_second": round(count / measured.seconds),
-            "processor_microseconds_each": round(measured.processor_seconds / count * 1e6, 1),
-            "read_mb": round(measured.bytes_read / 1e6),
-            "peak_mb": round(measured.peak_bytes / 1e6),
         }
 
     def _run(self, catalog, *arguments, **options):

@@ -26,6 +26,16 @@ class Measured(NamedTuple):
     processor_seconds: float
     bytes_read: int
 
+    def figures(self, count):
+        """Of a job that did this many rows."""
+        return {
+            "seconds": round(self.seconds, 1),
+            "per_second": round(count / self.seconds),
+            "processor_microseconds_each": round(self.processor_seconds / count * 1e6, 1),
+            "read_mb": round(self.bytes_read / 1e6),
+            "peak_mb": round(self.peak_bytes / 1e6),
+        }
+
 
 def measure(command, statuses=(0,), **popen_options) -> Measured:
     """Raises CalledProcessError unless the command exits with one of these statuses."""

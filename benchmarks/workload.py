@@ -6,7 +6,9 @@ file's number, so a smaller workload is part of a larger one.
 """
 
 import hashlib
+import json
 import math
+from functools import cache
 from pathlib import Path
 
 from isal import igzip
@@ -34,15 +36,16 @@ def values_of(number: int) -> tuple[str, str, str, int, str]:
 
 
 def dump_line(number: int, known: tuple[str, ...] = ("sha1",)) -> str:
-    sha1, md5, _, size, _ = values_of(number)
-    values = {"sha1": f'"{sha1}"', "md5": f'"{md5}"', "size": size}
-    held = ",".join(f'"{name}":{values[name]}' for name in known)
+    sha1 = sha1_of(number)
+    held = f'"sha1":"{sha1}"'
+    if known != ("sha1",):
+        values = dict(zip(("sha1", "md5", "sha256", "size"), values_of(number)))
+        held = ",".join(f'"{name}":{json.dumps(values[name])}' for name in known)
     original = f"http://journal{number % 9973}.example.org/article/download/{number}/{sha1[:8]}.pdf"
-    stamp = f"2017{number % 12 + 1:02}{number % 28 + 1:02}{number % 24:02}{number % 60:02}00"
-    urls = [(original, "web"), (f"https://web.archive.org/web/{stamp}/{original}", "webarchive")]
+    replayed = '{"url":"https://web.archive.org/web/%s/%s","rel":"webarchive"}'
+    listed = f'{{"url":"{original}","rel":"web"}},{replayed % (_stamp(number % 840), original)}'
     if number % 5 == 0:
-        urls.append((f"https://web.archive.org/web/2017/{original}", "webarchive"))
-    listed = ",".join(f'{{"url":"{url}","rel":"{rel}"}}' for url, rel in urls)
+        listed += f",{replayed % (2017, original)}"
     noise = hashlib.md5(b"revision %d" % number).hexdigest()
     revision = f"{noise[:8]}-{noise[8:12]}-{noise[12:16]}-{noise[16:20]}-{noise[20:]}"
     return (
@@ -84,6 +87,12 @@ def rows(folder: Path, count: int) -> Path:
     return _written(folder / f"rows-{count}.json.gz", map(row_line, _shuffled(count)))
 
 
+def sparse_rows(folder: Path, count: int) -> Path:
+    """For every sixth of that many files."""
+    lines = (row_line(6 * number) for number in _shuffled(count // 6))
+    return _written(folder / f"sparse-{count}.json.gz", lines)
+
+
 def scan_rows(folder: Path, count: int) -> Path:
     return _written(folder / f"scan-{count}.json.gz", map(scan_line, range(count)))
 
@@ -91,6 +100,11 @@ def scan_rows(folder: Path, count: int) -> Path:
 def csv_rows(folder: Path, count: int) -> Path:
     lines = map(csv_line, _shuffled(count))
     return _written(folder / f"rows-{count}.csv.gz", lines, "sha1,md5,sha256,size,mimetype\n")
+
+
+@cache
+def _stamp(number: int) -> str:
+    return f"2017{number % 12 + 1:02}{number % 28 + 1:02}{number % 24:02}{number % 60:02}00"
 
 
 def _shuffled(count: int):
