@@ -48,8 +48,9 @@ def _ranges(store: FullStore, times: list[str], watch: Watcher) -> Iterator[Tota
 
     with ExitStack() as stack:
         for _ in range(threads):
-            own = stack.enter_context(closing(open_store(store.location)))
-            idle.put(require_full(own, "`report`"))
+            own = require_full(stack.enter_context(closing(open_store(store.location))), "`report`")
+            own.shrink_cache()
+            idle.put(own)
         pool = stack.enter_context(ThreadPoolExecutor(threads, "filemend-report"))
         for start, totals in map_in_order(pool, read, starts, 2 * threads):
             watch(Progress("counting files", start, last))

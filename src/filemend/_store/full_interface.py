@@ -458,6 +458,9 @@ class FullStore(Store, Protocol):
     def files_by_type(self) -> Counter[str | None]:
         """The active ones, by their types as they are spelled."""
 
+    def shrink_cache(self) -> None:
+        """For a connection that will read each page once, which is quicker without a cache."""
+
     def totals(self, after: int, last: int, times: Sequence[str]) -> Totals:
         """Of the active files in a range of positions, at one moment. `times` go back from now."""
 

@@ -76,6 +76,8 @@ class Database(Protocol):
     def savepoint(self) -> AbstractContextManager[object]:
         """Within `writing`, a part that an exception rolls back by itself."""
 
+    def shrink_cache(self) -> None: ...
+
     def format_version(self) -> int: ...
 
     def can_migrate(self) -> bool:

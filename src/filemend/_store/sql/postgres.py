@@ -126,6 +126,9 @@ class Postgres:
         with self._explained(), self._connection.transaction():
             yield
 
+    def shrink_cache(self) -> None:
+        """The cache is the server's."""
+
     def format_version(self) -> int:
         return int(self.rows("SELECT coalesce(max(version), 0) FROM filemend_format")[0][0])
 

@@ -85,6 +85,9 @@ class SqlStore:
             counts[mimetype] += files
         return +counts
 
+    def shrink_cache(self) -> None:
+        self.db.shrink_cache()
+
     def totals(self, after: int, last: int, times: Sequence[str]) -> Totals:
         return totals(self.db, after, last, times)
 

@@ -173,6 +173,10 @@ class Sqlite:
         with self._explained(), self._connection:
             yield
 
+    def shrink_cache(self) -> None:
+        # Pages are then read into the same few buffers, which stay in the processor's cache.
+        self.rows("PRAGMA cache_size = -256")
+
     def format_version(self) -> int:
         return self._pragma("user_version")
 

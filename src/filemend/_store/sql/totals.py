@@ -36,9 +36,11 @@ def totals(db: Database, after: int, last: int, times: Sequence[str]) -> Totals:
         ((files, sizes, descriptions),) = db.rows(sql, after=after, last=last, between=_SEPARATOR)
         files, sizes = integers_in(files), integers_in(sizes)
         located = dict(zip(files, sizes))
-        others = [file for file in range(after + 1, last + 1) if file not in located]
-        ((other_sizes,),) = db.rows(_SQL["sizes"].format(size=_SIZE), ids=others)
-        all_sizes = [*located.values(), *integers_in(other_sizes)]
+        all_sizes = list(located.values())
+        if len(located) < last - after:
+            others = [file for file in range(after + 1, last + 1) if file not in located]
+            ((other_sizes,),) = db.rows(_SQL["sizes"].format(size=_SIZE), ids=others)
+            all_sizes += integers_in(other_sizes)
         alike = _grouped(zip((descriptions or b"").split(_SEPARATOR), sizes))
         return Totals(
             FileTotal(len(all_sizes), all_sizes.count(_UNKNOWN_SIZE), _bytes(all_sizes)),
