@@ -115,6 +115,10 @@ def test_a_jobs_edits_come_in_groups_and_can_be_paged(share, catalog):
     assert {change.after.ident for change in every} == set(map(share.ident, range(7)))
     assert job.editgroups == len({change.editgroup.ident for change in every}) == 3
     assert catalog.changes(job.id, after=every[3].edit_id, limit=2) == every[4:6]
+    assert catalog.changes(job.id, after=every[3].edit_id.upper(), limit=2) == every[4:6]
+    for unknown in "page 2", every[3].after.revision:
+        with pytest.raises(NotFoundError, match=f"no edit {unknown}"):
+            catalog.changes(job.id, after=unknown)
     (retyped,) = catalog.changes(job.id, field="mimetype")
     assert retyped == catalog.history(share.ident(6))[0]
 

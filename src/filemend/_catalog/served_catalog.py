@@ -30,7 +30,7 @@ from filemend._model.errors import (
     NotFoundError,
 )
 from filemend._model.file import File
-from filemend._model.history import Annotation, Change, Editgroup, Editor
+from filemend._model.history import Annotation, Change, Editgroup, Editor, no_such_edit
 from filemend._model.idents import parse_ident
 from filemend._model.job import PUSH_KINDS, FileWarning, Job, Reject, Reversal
 from filemend._model.location import LocationFilter
@@ -209,7 +209,7 @@ class ServedCatalog(Catalog):
     def edit(self, edit_id: str) -> Change:
         if change := self._store.history.edit(edit_id):
             return change
-        raise NotFoundError(f"There is no edit {edit_id}.")
+        raise no_such_edit(edit_id)
 
     def edits_of_file(self, ident: str, *, before: str | None, limit: int) -> list[Change]:
         """The accepted ones, newest first."""

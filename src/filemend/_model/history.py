@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct, json, to_builtins
 from msgspec.structs import replace
 
+from filemend._model.errors import NotFoundError
 from filemend._model.file import (
     CONTENT_FIELDS,
     File,
@@ -178,6 +179,10 @@ def evidence_of(origin: str | None, position: int | None) -> Any:
     if position is not None:
         evidence["offset" if "archive" in evidence else "line"] = position
     return evidence
+
+
+def no_such_edit(edit_id: str) -> NotFoundError:
+    return NotFoundError(f"There is no edit {edit_id}.")
 
 
 def now() -> str:

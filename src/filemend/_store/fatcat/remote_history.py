@@ -5,7 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from filemend._model.file import File, absent
-from filemend._model.history import Change, Editgroup, Editor
+from filemend._model.history import Change, Editgroup, Editor, no_such_edit
 from filemend._model.idents import parse_uuid
 from filemend._model.limits import MAX_PAGE
 from filemend._store.fatcat.api_objects import (
@@ -93,6 +93,8 @@ class FatcatHistory:
         idents = list(self._journal.editgroups(job, "accepted", "submitted", "rejected"))
         edit_id = parse_uuid(after or "")
         last = self._client.get(f"/file/edit/{edit_id}", WireEdit) if edit_id else None
+        if after and not last:
+            raise no_such_edit(after)
         if last and last.editgroup_id in idents:
             del idents[: idents.index(last.editgroup_id)]
         for ident in idents:

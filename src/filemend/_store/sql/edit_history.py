@@ -8,7 +8,8 @@ from math import inf
 from random import Random
 
 from filemend._model.file import field_bit
-from filemend._model.history import Change, Editgroup, evidence_of
+from filemend._model.history import Change, Editgroup, evidence_of, no_such_edit
+from filemend._model.idents import parse_uuid
 from filemend._store.full_interface import FullHistory
 from filemend._store.sql.database import NO_LIMIT, Database, Row, statements
 from filemend._store.sql.derived_ids import Ids
@@ -84,7 +85,9 @@ class SqlHistory(FullHistory):
     ) -> tuple[list[Change], str | None]:
         bits = (field_bit(field) if field else 0) | (field_bit("mimetype") if types else 0)
         old, new = types or ("", "")
-        start = self._series.number_of_uuid(after or "")
+        start = self._series.number_of_uuid(parse_uuid(after or "") or "")
+        if after and not start:
+            raise no_such_edit(after)
         edits: list[int] = []
         while spans := self._db.rows(
             _SQL["spans_of_job"], job=job, bits=bits, after=start, limit=_SPANS_IN_A_STEP
