@@ -1,7 +1,7 @@
 """The little that differs between SQLite and PostgreSQL.
 
 Statements are written once, with `:name` parameters. `integers(:name) AS alias` is a table of one
-column, `value`, made from a list or an array.
+column, `value`, made from a list or an array. `BLOB`, and `substr` from the end, are as in SQLite.
 """
 
 import os

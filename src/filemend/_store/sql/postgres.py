@@ -259,6 +259,7 @@ def _out_of_reach(name: str, other: str) -> CatalogError:
 @lru_cache(maxsize=512)
 def _translated(sql: str) -> str:
     sql = re.sub(r"integers\((:\w+)\) AS (\w+)", r"unnest(\1::bigint[]) AS \2 (value)", sql)
+    sql = re.sub(r"substr\((\w+), (-\d+)\)", r"substr(\1, length(\1) + 1 + \2)", sql)
     sql = sql.replace(" AS BLOB", " AS BYTEA")
     return re.sub(r"(?<!:):(\w+)", r"%(\1)s", sql.replace("%", "%%"))
 

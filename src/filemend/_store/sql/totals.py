@@ -4,6 +4,7 @@ The database gives each column as one value. Fetching rows would hold the GIL, a
 sort them; either takes twice as long.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import compress
@@ -26,6 +27,7 @@ _SIZE = _SQL["size"].format(unknown=_UNKNOWN_SIZE)
 _SOUND = _SQL["sound"].format(no_copy=", ".join(map(repr, sorted(NO_COPY))))
 # Longer than the end of a name, which may hold any bytes.
 _SEPARATOR = b"<next>"
+_DESCRIPTION = re.compile(rb"(\d+)([!-~]*) (\d?) (.*)", re.DOTALL)
 
 
 def totals(db: Database, after: int, last: int, times: Sequence[str]) -> Totals:
@@ -51,15 +53,17 @@ def totals(db: Database, after: int, last: int, times: Sequence[str]) -> Totals:
 
 def _location_totals(db: Database, alike: dict[bytes, list[int]]) -> Iterator[LocationTotal]:
     """Given the sizes of the locations with each description."""
-    parts = [description.split(b" ", 3) for description in alike]
-    try:
-        ids = list({int(type) for type, *_ in parts})
-        types: dict[int, str] = dict(db.rows(_SQL["types"], ids=ids))
-        for (type, age, result, ending), sizes in zip(parts, alike.values()):
-            checks = int(age) if age else None, result.decode() or None
-            yield LocationTotal(types.get(int(type)), *checks, ending, len(sizes), _bytes(sizes))
-    except ValueError as error:
-        raise DamagedRowError(f"A location is unreadable: {error}") from error
+    parts = list(map(_parsed, alike))
+    types: dict[int, str] = dict(db.rows(_SQL["types"], ids=list({type for type, *_ in parts})))
+    for (type, age, result, ending), sizes in zip(parts, alike.values()):
+        yield LocationTotal(types.get(type), age, result, ending, len(sizes), _bytes(sizes))
+
+
+def _parsed(description: bytes) -> tuple[int, int | None, str | None, bytes]:
+    if not (match := _DESCRIPTION.fullmatch(description)):
+        raise DamagedRowError(f"A location is unreadable: {description!r}")
+    type, result, age, ending = match.groups()
+    return int(type), int(age) if age else None, result.decode() or None, ending
 
 
 def _copy_totals(db: Database, files: list[int], sizes: dict[int, int]) -> list[CopyTotal]:

@@ -3,13 +3,13 @@ CASE WHEN edit.size > 0 THEN edit.size WHEN edit.gaps & 1 = 1 OR edit.size < 0 T
 ELSE 0 END;
 
 -- name: locations
--- Of the active files in a range. A location's description is its file's type, its age, its result
--- and the last five bytes of its name, with spaces between them.
+-- Of the active files in a range. A location's description is its file's type, its result, its age
+-- and the last five bytes of its name.
 SELECT string_agg(CAST(file.id AS TEXT), ','),
        string_agg(CAST({size} AS TEXT), ','),
        CAST(string_agg(
-           CAST(coalesce(edit.mimetype, 0) || {age} || coalesce(result, '') || ' ' AS BLOB) ||
-           CASE WHEN name_hash IS NULL THEN '' ELSE substr(sort_key, length(sort_key) - 4) END,
+           CAST(coalesce(edit.mimetype, 0) || coalesce(result, '') || {age} AS BLOB) ||
+           CASE WHEN name_hash IS NULL THEN '' ELSE substr(sort_key, -5) END,
            :between
        ) AS BLOB)
 FROM location CROSS JOIN file CROSS JOIN edit
