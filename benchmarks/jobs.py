@@ -29,7 +29,7 @@ class Bench:
 
     STEPS = (
         *("load", "join", "import", "rerun", "export", "undo", "reads", "small", "csv", "clean"),
-        *("scanned", "sized", "md5", "cold", "sparse"),
+        *("scanned", "sized", "md5", "cold"),
     )
 
     def __init__(self, files, folder, server, rounds):
@@ -112,11 +112,15 @@ class Bench:
         return self._into_files_with("md5")
 
     def step_cold(self):
-        return self._from_the_disk(self._rows, self._files)
-
-    def step_sparse(self):
-        rows = workload.sparse_rows(self._folder, self._files)
-        return self._from_the_disk(rows, self._files // 6)
+        """An import with the catalog and the rows evicted from the page cache."""
+        if self._server:
+            sys.exit("A server's cache is not ours to evict. Run `cold` on SQLite.")
+        catalog = self._fresh()
+        size = catalog.stat().st_size
+        evict(catalog, self._rows)
+        figures = self._job(catalog, "update", "import", self._rows)
+        self._discard(catalog)
+        return figures | {"catalog_mb": round(size / 1e6)}
 
     def _into_files_with(self, *known):
         catalog = self._new("-".join(known))
@@ -125,17 +129,6 @@ class Bench:
         figures = self._job(catalog, "update", "import", self._rows)
         self._discard(catalog)
         return figures
-
-    def _from_the_disk(self, rows, count):
-        """An import with the catalog and the rows evicted from the page cache."""
-        if self._server:
-            sys.exit("A server's cache is not ours to evict. Run `cold` and `sparse` on SQLite.")
-        catalog = self._fresh()
-        size = catalog.stat().st_size
-        evict(catalog, rows)
-        figures = self._job(catalog, "update", "import", rows, count=count)
-        self._discard(catalog)
-        return figures | {"catalog_mb": round(size / 1e6)}
 
     @cached_property
     def _loaded(self):
@@ -169,13 +162,12 @@ class Bench:
         self._discard(catalog)
         return figures
 
-    def _job(self, catalog, outcome, *arguments, count=None):
-        count = count or self._files
+    def _job(self, catalog, outcome, *arguments):
         measured = self._run(catalog, *arguments, "--json")
         job = json.loads(measured.stdout)
-        assert job["counts"][outcome] == count, job["counts"]
-        growth = (job["bytes_after"] - job["bytes_before"]) / count
-        figures = measured.figures(count)
+        assert job["counts"][outcome] == self._files, job["counts"]
+        growth = (job["bytes_after"] - job["bytes_before"]) / self._files
+        figures = measured.figures(self._files)
         return figures | {"bytes_each": round(growth, 1), "timings": job["timings"]}
 
     def _reads(self, catalog, commands, goes_on):
