@@ -10,7 +10,7 @@ import pytest
 
 from filemend import NotFoundError, scan
 from filemend._jobs.repair import restoring
-from filemend._model.repair import SET_ASIDE
+from filemend._model.fixity import SET_ASIDE
 from tests.support.archives import capture
 from tests.support.catalogs import digest, entry
 from tests.support.folders import put, rot, tree

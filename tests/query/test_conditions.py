@@ -3,9 +3,8 @@ import gzip
 import pytest
 
 from filemend import InputError, UsageError
-from filemend._query import keylists
-from filemend._query.conditions import parse_selection
-from filemend._query.keylists import read_keys
+from filemend._query import conditions
+from filemend._query.conditions import parse_selection, read_keys
 from tests.support.catalogs import digest, ident
 from tests.support.listings import base32
 
@@ -106,7 +105,7 @@ def test_a_line_without_a_key_is_refused(tmp_path, text, line):
 
 
 def test_too_many_keys_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(keylists, "MAX_KEYS", 3)
+    monkeypatch.setattr(conditions, "MAX_KEYS", 3)
     (tmp_path / "keys").write_text(CLEAN)
     with pytest.raises(InputError, match="limit of 3 keys"):
         read_keys(str(tmp_path / "keys"))

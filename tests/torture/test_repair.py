@@ -7,7 +7,7 @@ import signal
 from itertools import count
 
 from filemend import Catalog
-from filemend._model.repair import SET_ASIDE
+from filemend._model.fixity import SET_ASIDE
 from tests.support.folders import put, rot, tree
 from tests.torture.scale import sized
 from tests.torture.victim import Victim

@@ -22,17 +22,15 @@ from filemend._catalog.arguments import (
     target_for,
 )
 from filemend._catalog.roles import require_editor
-from filemend._model.audit import Audit, Finding
 from filemend._model.digests import asked_for
 from filemend._model.errors import CatalogError, DamagedRowError, NotFoundError, UsageError
 from filemend._model.file import File, Status, plain
+from filemend._model.fixity import Audit, Finding, Repair, Report
 from filemend._model.history import Change, Editor
 from filemend._model.idents import new_ident, parse_ident
 from filemend._model.job import PUSH_KINDS, Decision, FileWarning, Job, JobOptions, Reject, Review
 from filemend._model.location import Check, Location, plain_location
 from filemend._model.messages import Watcher, ignore_events
-from filemend._model.repair import Repair
-from filemend._model.report import Report
 from filemend._model.selection import Selection
 from filemend._model.table import as_tuple, from_pages
 from filemend._store.backends import as_full, open_store, require_full, require_locations
@@ -326,7 +324,7 @@ class Catalog:
     ) -> Job:
         """Tidies URLs, and expands short Wayback timestamps if told where to look them up."""
         from filemend._fetch.fetch_options import FetchOptions, absolute_addresses
-        from filemend._jobs.cleaning.url_cleaning import CleanUrls
+        from filemend._jobs.cleaning import CleanUrls
         from filemend._system.http_policy import request_policy
 
         policy = request_policy(request_rates, timeout)
@@ -339,13 +337,13 @@ class Catalog:
         self, *, where: Sequence[str] = (), options: JobOptions = _DEFAULTS
     ) -> Job:
         """Merges the selected files that have one SHA-1, unless they clash in another value."""
-        from filemend._jobs.cleaning.duplicate_merging import CleanDuplicates
+        from filemend._jobs.cleaning import CleanDuplicates
 
         return self._run(CleanDuplicates(self._selection(where, options.rejects)), options)
 
     def clean_types(self, *, where: Sequence[str] = (), options: JobOptions = _DEFAULTS) -> Job:
         """Puts back each type that a job has replaced although the bytes do not refute it."""
-        from filemend._jobs.cleaning.type_restoring import CleanTypes
+        from filemend._jobs.cleaning import CleanTypes
 
         return self._run(CleanTypes(self._selection(where, options.rejects)), options)
 

@@ -17,8 +17,8 @@ from filemend._catalog.catalog import Catalog, damage_error
 from filemend._catalog.editor_catalog import EditorCatalog, signed_in
 from filemend._catalog.served_catalog import ServedCatalog
 from filemend._model.errors import CatalogError, ConflictError, DamagedRowError, FilemendError
+from filemend._model.fixity import Report
 from filemend._model.job import JobOptions, Review
-from filemend._model.report import Report
 from filemend._system.processes import Workers
 
 Result = TypeVar("Result")

@@ -10,8 +10,8 @@ from urllib.parse import unquote
 
 from msgspec import Struct, json
 
-from filemend._model.audit import Audit
 from filemend._model.file import File, Url
+from filemend._model.fixity import Audit
 from filemend._model.job import STOPPED, Decision, Job, Reversal, Review
 from filemend._model.location import Location
 from filemend._model.messages import counted

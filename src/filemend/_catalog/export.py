@@ -41,7 +41,7 @@ def exporter_for(
         return partial(_export, writer_for(format))
 
     require_locations(store, f"The format `{format}`")
-    return export_premis if format == "premis" else export_locations
+    return _export_premis if format == "premis" else _export_locations
 
 
 def _export(
@@ -97,7 +97,7 @@ def _lines(
     return b"".join(parts), count, left_out, lost
 
 
-def export_locations(
+def _export_locations(
     store: FullStore, selection: Selection, output: BinaryIO, watch: Watcher
 ) -> int:
     """Says how many rows it wrote."""
@@ -111,7 +111,7 @@ def export_locations(
     return written
 
 
-def export_premis(store: FullStore, selection: Selection, output: BinaryIO, watch: Watcher) -> int:
+def _export_premis(store: FullStore, selection: Selection, output: BinaryIO, watch: Watcher) -> int:
     """Says how many objects it wrote. The events wait in a temporary file meanwhile."""
     written = 0
     with TemporaryFile() as waiting:

@@ -21,7 +21,6 @@ from filemend._catalog.file_search import (
 )
 from filemend._catalog.roles import Role, require_role
 from filemend._jobs.undo import UndoPreview, check_undo, preview_undo
-from filemend._model.audit import Audit, Finding
 from filemend._model.errors import (
     ConflictError,
     CredentialsError,
@@ -30,6 +29,7 @@ from filemend._model.errors import (
     NotFoundError,
 )
 from filemend._model.file import File
+from filemend._model.fixity import Audit, Finding
 from filemend._model.history import Annotation, Change, Editgroup, Editor, no_such_edit
 from filemend._model.idents import parse_ident
 from filemend._model.job import PUSH_KINDS, FileWarning, Job, Reject, Reversal

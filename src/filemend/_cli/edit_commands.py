@@ -33,7 +33,7 @@ from filemend._model.messages import counted
 from filemend._model.outcomes import TRANSIENT_ERROR
 
 
-def index_option(help: str) -> Decorator:
+def _index_option(help: str) -> Decorator:
     """The shell makes arguments of all but the first of `--index *.cdx`: take those in too."""
     path = click.Path(readable=False)
     return click.option("--index", "indexes", multiple=True, type=path, metavar="CDX...", help=help)
@@ -165,7 +165,7 @@ def import_command(inputs: tuple[str, ...], as_json: bool, **request: Any) -> in
 
 @click.command("backfill")
 @click.argument("sources", metavar="[SOURCE]...", nargs=-1, type=click.Path(readable=False))
-@index_option(
+@_index_option(
     "Read only the records that these CDX or CDXJ files point to. SOURCE is then the folder of the "
     "archives."
 )
@@ -237,7 +237,7 @@ def clean_command() -> None:
 
 @clean_command.command("urls")
 @click.argument("more_indexes", nargs=-1, type=click.Path(readable=False), metavar="")
-@index_option("Expand short Wayback timestamps from these CDX or CDXJ files.")
+@_index_option("Expand short Wayback timestamps from these CDX or CDXJ files.")
 @click.option("--wayback", metavar="URL", help="Expand them at this Wayback Machine or pywb.")
 @request_options
 @where_option

@@ -22,12 +22,10 @@ from filemend._cli.options import (
     source_options,
 )
 from filemend._cli.terminal import ExitStatus, echo, echo_json, echo_json_with, echo_table, moment
-from filemend._model.audit import FRESH, Audit, Finding
+from filemend._model.fixity import FRESH, Audit, Finding, Repair, Report
 from filemend._model.location import Location
 from filemend._model.messages import byte_size, counted, printable
 from filemend._model.outcomes import NEEDS_ATTENTION
-from filemend._model.repair import Repair
-from filemend._model.report import Report
 
 _ROWS_IN_TEXT = 20
 _HEADINGS = {

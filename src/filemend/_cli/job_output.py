@@ -72,7 +72,7 @@ def echo_job(job: Job, *, in_full: bool = False) -> None:
         _echo_forecast(job, job.forecast)
 
 
-def diff_json(diff: Mapping[str, tuple[Any, Any]]) -> dict[str, Any]:
+def _diff_json(diff: Mapping[str, tuple[Any, Any]]) -> dict[str, Any]:
     return {name: {"old": old, "new": new} for name, (old, new) in diff.items()}
 
 
@@ -83,7 +83,7 @@ def change_json(change: Change) -> dict[str, Any]:
         "ident": change.after.ident,
         "revision": change.after.revision,
         "prev_revision": change.before and change.before.revision,
-        "diff": diff_json(change.diff),
+        "diff": _diff_json(change.diff),
         "added_locations": list(map(location_json, change.added_locations)),
         "removed_locations": list(map(location_json, change.removed_locations)),
         "evidence": change.evidence,
@@ -110,7 +110,7 @@ def echo_change(change: Change) -> None:
 def _example_json(example: dict[str, Any]) -> dict[str, Any]:
     names = "added_locations", "removed_locations"
     locations = {name: list(map(location_json, example[name])) for name in names}
-    return example | {"diff": diff_json(example["diff"])} | locations
+    return example | {"diff": _diff_json(example["diff"])} | locations
 
 
 def _echo_diff(

@@ -1,12 +1,16 @@
 """Finds files through CDX indexes, and reads only the records that may hold them."""
 
+import os
+import pickle
+from array import array
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import IO, NamedTuple
 from urllib.parse import quote
 
 from filemend._fetch.finder import (
@@ -22,15 +26,14 @@ from filemend._fetch.finder import (
     without_equivalents,
 )
 from filemend._fetch.index_table import IndexTable
-from filemend._fetch.read_ahead import ReadAhead, Records
 from filemend._formats.cdx import Capture
-from filemend._model.errors import InputError
+from filemend._model.errors import FilemendError, InputError
 from filemend._model.file import File
 from filemend._model.limits import MAX_CAPTURES_TRIED
 from filemend._model.observation import Observation
 from filemend._model.outcomes import BLOCKED, DAMAGED, NO_CAPTURE, OTHER_CAPTURES, TRANSIENT_ERROR
 from filemend._rules.observation_rules import algorithms_for, digests_of
-from filemend._sources.faults import Damage
+from filemend._sources.faults import Damage, cause_of
 from filemend._sources.storage import (
     SourceFile,
     address_of,
@@ -41,12 +44,55 @@ from filemend._sources.storage import (
 )
 from filemend._sources.warc.archive import is_read_from_start, observe_all_at
 from filemend._sources.warc.headers import is_wacz_name
+from filemend._sources.web_session import WebSession
 from filemend._system.cluster import WorkerPool
 from filemend._system.processes import map_in_order
+
+Records = Iterable[tuple[int, Observation | Damage]]
 
 _ARCHIVE_SUFFIXES = (".warc", ".arc", ".gz", ".zst", ".wacz")
 
 _RECORDS_PER_TASK = 32
+
+
+class ReadAhead:
+    """Keeps what one pass has found in an archive that can only be read from its start.
+
+    The records go to a scratch file, so that each takes only 16 bytes of memory.
+    """
+
+    def __init__(self, scratch: IO[bytes], session: WebSession) -> None:
+        self._scratch = scratch
+        self._session = session
+        # For each archive: its records' offsets, and where each is in the scratch file.
+        self._kept: dict[Hashable, tuple[array[int], array[int]]] = {}
+
+    def records(
+        self, archive: Hashable, offsets: Iterable[int], read_all: Callable[[], Records]
+    ) -> Records:
+        """Those at the offsets. `read_all` gives all in ascending order, and is called once."""
+        if archive not in self._kept:
+            self._kept[archive] = self._session.run(self._keep, read_all())
+        kept, starts = self._kept[archive]
+        for offset in offsets:
+            self._scratch.seek(starts[bisect_left(kept, offset)])
+            yield offset, pickle.load(self._scratch)
+
+    def _keep(self, records: Records) -> "tuple[array[int], array[int]]":
+        offsets, starts = array("q"), array("q")
+        try:
+            self._scratch.seek(0, os.SEEK_END)
+            for offset, seen in records:
+                offsets.append(offset)
+                starts.append(self._scratch.tell())
+                pickle.dump(seen, self._scratch)
+            self._scratch.flush()
+        except OSError as error:
+            raise FilemendError(
+                f"Cannot write in the work folder: {cause_of(error)}. "
+                "--work-dir chooses another place."
+            ) from error
+        return offsets, starts
 
 
 class _Address(NamedTuple):

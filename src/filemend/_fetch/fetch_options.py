@@ -10,13 +10,12 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct, field
 
-from filemend._fetch.cdx_index import ArchiveFolders, IndexFinder, IndexStamps
+from filemend._fetch.cdx_index import ArchiveFolders, IndexFinder, IndexStamps, ReadAhead
 from filemend._fetch.finder import ChainedStampFinder, Finder, StampFinder
 from filemend._fetch.http_client import AddressGuard
 from filemend._fetch.index_table import IndexTable, index_identity, open_index_table
 from filemend._fetch.live_web import LiveFinder
 from filemend._fetch.rate_limits import Dispatcher
-from filemend._fetch.read_ahead import ReadAhead
 from filemend._fetch.wayback import WaybackFinder, WaybackService
 from filemend._model.errors import UsageError
 from filemend._model.messages import Watcher

@@ -5,24 +5,27 @@ Each row is told by its keys, so that one input may mix the kinds. The key `snif
 """
 
 import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import datetime
+from functools import lru_cache
 from typing import Annotated, Any, get_args
 
 from msgspec import Meta, Struct, ValidationError, convert, json
+from msgspec.structs import replace
 
-from filemend._formats.chunks import (
-    Malformed,
-    Unusable,
-)
+from filemend._formats.chunks import Malformed, UnclearError, Unusable
+from filemend._formats.csv_syntax import Header, column_key
+from filemend._formats.csv_tables import TableParser, columns_of
 from filemend._formats.dump import read_file, read_urls
-from filemend._formats.json_columns import read_fields
-from filemend._formats.listing_input import Folder
+from filemend._formats.listing_input import MAPPED_FIELDS, Folder
 from filemend._formats.value_parsers import (
     Md5,
     Sha1,
     Sha256,
     quote_value,
     read_digest,
+    read_id,
     read_list,
     read_object,
     read_puid,
@@ -41,6 +44,57 @@ from filemend._model.outcomes import INVALID, MISSING_FIELD
 _Values = tuple[str | None, str | None, str | None, int | None, str | None]
 Number = Annotated[int, Meta(ge=0, le=MAX_SIZE)]
 Time = Annotated[datetime, Meta(tz=True)]
+
+
+class MappedKeys(Struct, frozen=True):
+    """Reads a row's keys as the columns of a table, as `--map` names them."""
+
+    folder: Folder
+    # Each field that is mapped, with its key.
+    pairs: tuple[tuple[str, str], ...]
+
+    @classmethod
+    def of(cls, folder: Folder, columns: Mapping[str, str]) -> "MappedKeys":
+        return cls(folder, tuple(columns.items()))
+
+    def read(
+        self, row: dict[str, Any], read_unmapped: Callable[[dict[str, Any]], object]
+    ) -> Observation | Unusable | None:
+        """A row of a known kind keeps its meaning if only its id is mapped. Raises Malformed."""
+        if len(self.pairs) == 1 and self.pairs[0][0] == "id":
+            key, known = self.pairs[0][1], None
+            with suppress(Malformed):
+                if (known := read_unmapped(row)) is None:
+                    return None
+            if isinstance(known, Observation) and key in row:
+                return replace(known, id=read_id(key, _cell(row[key])))
+        cells = {key: _cell(value) for key, value in row.items()}
+        return _table_with(self, tuple(cells)).read_cells(list(cells.values()))
+
+
+def _read_fields(folder: Folder, row: dict[str, Any]) -> Observation | Unusable:
+    """A row whose keys are MAPPED_FIELDS themselves. Raises Malformed."""
+    cells = {key: _cell(row[key]) for key in MAPPED_FIELDS if key in row}
+    table = _table_with(MappedKeys(folder, tuple(zip(cells, cells))), tuple(cells))
+    value = table.read_cells(list(cells.values()))
+    assert value is not None
+    return value
+
+
+def _cell(value: object) -> str:
+    return "" if isinstance(value, dict | list | None) else str(value)
+
+
+@lru_cache(maxsize=64)
+def _table_with(mapped: MappedKeys, keys: tuple[str, ...]) -> TableParser:
+    header = Header(1, ",", keys)
+    for _, key in mapped.pairs:
+        if column_key(key) not in header.keys:
+            raise Malformed(f"the row lacks the key {key!r}, which --map names")
+    try:
+        return TableParser(mapped.folder, header, *columns_of(header, dict(mapped.pairs), {}))
+    except UnclearError as error:
+        raise Malformed(str(error).removesuffix(".")) from None
 
 
 class FileMeta(Struct, gc=False, forbid_unknown_fields=True):
@@ -77,7 +131,7 @@ def read_line(line: bytes, folder: Folder | None = None) -> Observation | File |
 def read_row(row: dict[str, Any], folder: Folder | None = None) -> Observation | File | Unusable:
     """Raises Malformed."""
     if folder and _KNOWN_KEYS.isdisjoint(row) and not row.keys().isdisjoint(ALGORITHMS):
-        return read_fields(folder, row)
+        return _read_fields(folder, row)
     if "sniffer" in row and "urls" in row:
         return _read_scan_row(row)
     # sandcrawler's pdftext rows have only the SHA-1 beside their `file_meta`.

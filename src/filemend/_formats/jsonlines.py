@@ -17,10 +17,10 @@ from filemend._formats.chunks import (
     split_lines,
 )
 from filemend._formats.dump import all_whole, read_clean_files
-from filemend._formats.json_columns import MappedKeys
 from filemend._formats.json_rows import (
     SHA1_COLUMN,
     FileMeta,
+    MappedKeys,
     Number,
     Time,
     read_line,

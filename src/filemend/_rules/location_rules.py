@@ -10,8 +10,8 @@ from urllib.parse import unquote
 
 from msgspec.structs import replace
 
-from filemend._model.audit import Cause
 from filemend._model.file import LOCATIONS_BIT, Url, field_bit
+from filemend._model.fixity import Cause
 from filemend._model.history import Edit, EditBatch
 from filemend._model.location import Location, identity, normal_form
 from filemend._model.observation import Observation, Place

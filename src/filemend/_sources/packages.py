@@ -8,8 +8,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from filemend._model.audit import Verdict
 from filemend._model.digests import ALGORITHMS
+from filemend._model.fixity import Verdict
 from filemend._model.location import normal_form
 from filemend._model.messages import printable
 from filemend._model.observation import Observation

@@ -10,9 +10,9 @@ from msgspec import Struct
 
 from filemend._model.errors import InputError
 from filemend._model.file import Url
+from filemend._model.fixity import SET_ASIDE, UNFINISHED
 from filemend._model.messages import printable
 from filemend._model.observation import Place
-from filemend._model.repair import SET_ASIDE, UNFINISHED
 from filemend._rules.urls import local_path
 from filemend._sources.blobs import FolderListing, OpenFile
 from filemend._sources.faults import Damage, Skipped, cause_of, unreadable

@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, Protocol
 
-from filemend._model.audit import Audit, Finding
 from filemend._model.file import File, Status
+from filemend._model.fixity import Audit, Finding
 from filemend._model.history import Annotation, Change, Edit, Editgroup, Editor
 from filemend._model.job import Write, WriteState
 from filemend._model.location import Check, Location, LocationFilter, Root

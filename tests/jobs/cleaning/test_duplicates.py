@@ -3,7 +3,7 @@ from itertools import count
 from filemend import Catalog, JobOptions
 from filemend._catalog.editor_catalog import signed_in
 from filemend._catalog.served_catalog import ServedCatalog
-from filemend._jobs.cleaning import duplicate_merging
+from filemend._jobs import cleaning
 from filemend._model.digests import sort_hashes
 from tests.support.catalogs import PDF, digest, entry, ident, outcomes
 
@@ -83,7 +83,7 @@ def test_a_merge_under_review_is_skipped_whole_if_its_unchanged_survivor_moves_o
 
 def test_a_survivor_that_changes_between_plan_and_commit_is_weighed_again(sample, monkeypatch):
     sample.load(copy(1, mimetype=PDF), copy(2, mimetype=PDF))
-    plan = duplicate_merging._plan_merges
+    plan = cleaning._plan_merges
 
     def plan_and_meddle(*arguments):
         plan(*arguments)
@@ -91,7 +91,7 @@ def test_a_survivor_that_changes_between_plan_and_commit_is_weighed_again(sample
             with Catalog(sample.location) as other:
                 other.set("mimetype=text/html", where=[f"ident={ident(1)}"])
 
-    monkeypatch.setattr(duplicate_merging, "_plan_merges", plan_and_meddle)
+    monkeypatch.setattr(cleaning, "_plan_merges", plan_and_meddle)
     assert outcomes(sample.catalog.clean_duplicates()) == {"conflict": 2}
 
 

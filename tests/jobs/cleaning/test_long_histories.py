@@ -2,7 +2,7 @@
 
 import pytest
 
-from filemend._jobs.cleaning import type_restoring
+from filemend._jobs import cleaning
 from filemend._store.sql import verify
 from filemend._store.sql.revisions import Revisions
 from tests.support.samples import dumped, ident, row
@@ -31,9 +31,9 @@ def test_verify(sample, sizes, monkeypatch):
 
 
 def test_clean_types_finds_a_replacement_far_back(sample, sizes, monkeypatch):
-    monkeypatch.setattr(type_restoring, "_EDITS_OF_EACH", 1)
-    monkeypatch.setattr(type_restoring, "_EDITS_OF_ONE", 5)
-    monkeypatch.setattr(type_restoring, "_basis_of", lambda *_: "sniffed")
+    monkeypatch.setattr(cleaning, "_EDITS_OF_EACH", 1)
+    monkeypatch.setattr(cleaning, "_EDITS_OF_ONE", 5)
+    monkeypatch.setattr(cleaning, "_basis_of", lambda *_: "sniffed")
     assert sample.catalog.clean_types().edits == FILES
     assert max(sizes) <= 2 * FILES
     assert sample.catalog.get(ident(0)).mimetype == "application/x-rare"

@@ -24,9 +24,9 @@ from filemend._jobs.row_sources import Inputs, with_evidence
 from filemend._jobs.spool import KeyRange, SpoolWriter, encode_rows
 from filemend._jobs.spool_rows import SPOOL_NAME, Record, keyed, spooled_windows, with_group_keys
 from filemend._jobs.task import Planner, Run, Task, Window, WorkSize
-from filemend._model.audit import ACCEPTABLE
 from filemend._model.dump_line import limit_violation
 from filemend._model.file import File
+from filemend._model.fixity import ACCEPTABLE
 from filemend._model.history import Edit, EditBatch, now, origin_of
 from filemend._model.idents import ident_of
 from filemend._model.location import Location, identity

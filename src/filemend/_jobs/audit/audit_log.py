@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from filemend._jobs.audit.coverage import Coverage
 from filemend._jobs.audit.scratch_db import Expected, Found, Scratch, Seen
-from filemend._model.audit import INTACT, UNCHANGED, UNVERIFIED, Audit, Cause, Finding, Verdict
 from filemend._model.file import File, known_size
+from filemend._model.fixity import INTACT, UNCHANGED, UNVERIFIED, Audit, Cause, Finding, Verdict
 from filemend._model.history import now
 from filemend._model.location import Location, Result, normal_form
 from filemend._model.messages import printable

@@ -11,15 +11,15 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from filemend._jobs.audit.audit_log import AuditLog
-from filemend._jobs.audit.budget import Budget, parse_age
-from filemend._jobs.audit.checking import Checker, Reading
+from filemend._jobs.audit.checking import Budget, Checker, Reading, parse_age
 from filemend._jobs.audit.coverage import Coverage, Present, path_at
 from filemend._jobs.audit.due_locations import DueLocations
 from filemend._jobs.audit.moves import Moves
 from filemend._jobs.audit.package_checks import check_packages
 from filemend._jobs.audit.scratch_db import Found, Scratch, new_scratch
 from filemend._jobs.work_folders import OwnFiles, dry_run_folder
-from filemend._model.audit import (
+from filemend._model.errors import FilemendError, InputError, UsageError
+from filemend._model.fixity import (
     FRESH,
     INTACT,
     RECORDED,
@@ -29,7 +29,6 @@ from filemend._model.audit import (
     Finding,
     parse_kinds,
 )
-from filemend._model.errors import FilemendError, InputError, UsageError
 from filemend._model.history import now, timestamp
 from filemend._model.job import JobOptions
 from filemend._model.location import Location, LocationFilter

@@ -1,30 +1,102 @@
 """Which paths an audit covers, and what it finds at them without reading.
 
-Any editor can give a file a `file:` URL, so a path in the catalog is no permission to read there.
-Only an operator gives that, by loading or naming a folder.
+`_KINDS` registers what each kind of root adds to the audit of a plain folder.
 """
 
 import os
 import stat
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from filemend._jobs.audit.root_rules import RootRules, rules_for
 from filemend._jobs.work_folders import OwnFiles
 from filemend._model.errors import UsageError
 from filemend._model.file import File
-from filemend._model.location import Root, is_under, normal_form
+from filemend._model.location import PLAIN_FOLDER, Location, Root, is_under, normal_form
 from filemend._rules.location_rules import is_excluded, path_of
+from filemend._rules.observation_rules import digests_of
 from filemend._rules.urls import WEB_SCHEMES, windows_url
 from filemend._sources.faults import BROKEN_LINK, UNREADABLE, cause_of
 from filemend._sources.local_storage import LEADS_NOWHERE, modified_of
+from filemend._sources.package_discovery import HOLDS_PACKAGES, KINDS, Packages
 from filemend._sources.packages import LEADS_OUTSIDE, Package
 from filemend._sources.remote_storage import is_in_s3, without_password
 from filemend._sources.storage import FolderEntry, address_of, is_remote, shown, storage_of, walk
+
+
+class RootRules:
+    """Those of a plain folder, which add nothing. One is made for each root in each audit."""
+
+    def __init__(self, root: Root) -> None:
+        self.root = root
+
+    def skips(self, location: Location) -> str | None:
+        """Why a location is not to be read, as a clause such as "it is archived"."""
+        return None
+
+    def accounts_for(self, path: str) -> bool:
+        """Whether a file belongs here although no location lists it, and so is not `new`."""
+        return False
+
+    def forbids(self, path: str) -> bool:
+        """Whether the path leads where no audit may follow it."""
+        return False
+
+    def declares(self, path: str, file: File) -> bool:
+        """Whether the root itself says that the file belongs there, so that no change is meant."""
+        return False
+
+    def packages(self, top: str, is_excluded: Callable[[str], bool]) -> Iterable[Package]:
+        """The bags and OCFL objects at or under a path in the root."""
+        return ()
+
+    def package_holding(self, path: str) -> Package | None:
+        return None
+
+
+class _PackageRules(RootRules):
+    def __init__(self, root: Root) -> None:
+        super().__init__(root)
+        self._packages = Packages(root)
+
+    def skips(self, location: Location) -> str | None:
+        path = str(location.path)
+        if os.path.lexists(path) or not (package := self._packages.holding(path)):
+            return None
+        package.read()
+        is_optional = package.name_of(path) in package.optional
+        return "it is absent, and fetch.txt lists it" if is_optional else None
+
+    def accounts_for(self, path: str) -> bool:
+        package = self._packages.holding(path)
+        return bool(package and package.is_metadata(package.name_of(path)))
+
+    def forbids(self, path: str) -> bool:
+        package = self._packages.holding(path)
+        return bool(package and package.leads_outside(package.name_of(path)))
+
+    def declares(self, path: str, file: File) -> bool:
+        package = self._packages.holding(path)
+        return bool(package and package.declares(path, digests_of(file)))
+
+    def packages(self, top: str, is_excluded: Callable[[str], bool]) -> Iterable[Package]:
+        return self._packages.under(top, is_excluded)
+
+    def package_holding(self, path: str) -> Package | None:
+        return self._packages.holding(path)
+
+
+_KINDS: dict[str, type[RootRules]] = {
+    PLAIN_FOLDER: RootRules,
+    **dict.fromkeys([*KINDS, HOLDS_PACKAGES], _PackageRules),
+}
+
+
+def _rules_for(root: Root) -> RootRules:
+    return _KINDS[root.kind](root)
 
 
 class Present(NamedTuple):
@@ -62,7 +134,7 @@ class Coverage:
         self._tops = {normal_form(path_at(source)): path_at(source) for source in sources}
         self._moved = {_old_folder(old): _folder(new) for old, new in moved_roots.items()}
         self._roots = {
-            normal_form(path): rules_for(replace(root, path=path))
+            normal_form(path): _rules_for(replace(root, path=path))
             for root in loaded
             for path in (root.path, self.now_at(root.path))
         }
@@ -146,9 +218,9 @@ class Coverage:
     def stays_inside(self, path: str) -> bool:
         """Whether the path is still within a source or a loaded root once links are resolved."""
         own = _deepest(path, self._tops)
-        if own is not None and lies_within(path, [self._tops[own]]):
+        if own is not None and _lies_within(path, [self._tops[own]]):
             return True
-        return lies_within(path, [*self._tops.values(), *self.loaded_folders()])
+        return _lies_within(path, [*self._tops.values(), *self.loaded_folders()])
 
     def look_at(self, path: str) -> Present | Absent | Unreadable:
         try:
@@ -223,7 +295,7 @@ def _deepest(path: str, folders: Mapping[str, object]) -> str | None:
     return name if name in folders else next(filter(folders.__contains__, _above(name)), None)
 
 
-def lies_within(path: str, folders: Iterable[str]) -> bool:
+def _lies_within(path: str, folders: Iterable[str]) -> bool:
     """Whether the path is in one of the folders once all links are resolved. It need not exist."""
     resolved = _resolved(path)
     return any(is_under(resolved, _resolved(folder)) for folder in folders)

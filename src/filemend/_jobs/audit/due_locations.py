@@ -7,9 +7,9 @@ from itertools import chain, islice
 from filemend._jobs.audit.audit_log import AuditLog
 from filemend._jobs.audit.coverage import Coverage
 from filemend._jobs.audit.scratch_db import Expected, Scratch
-from filemend._model.audit import FRESH, INTACT, UNVERIFIED
 from filemend._model.digests import OPTIONAL_ALGORITHMS
 from filemend._model.file import File
+from filemend._model.fixity import FRESH, INTACT, UNVERIFIED
 from filemend._model.location import LocationFilter
 from filemend._model.messages import Progress, Watcher
 from filemend._model.selection import EVERYTHING, Selection

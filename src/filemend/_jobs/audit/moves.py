@@ -13,8 +13,8 @@ from filemend._jobs.audit.checking import status_key
 from filemend._jobs.audit.coverage import Absent, Coverage
 from filemend._jobs.audit.due_locations import values_of
 from filemend._jobs.audit.scratch_db import Expected, Scratch, Seen
-from filemend._model.audit import INTACT
 from filemend._model.file import File
+from filemend._model.fixity import INTACT
 from filemend._model.location import Location, LocationFilter, normal_form
 from filemend._model.observation import Observation
 from filemend._model.table import Table

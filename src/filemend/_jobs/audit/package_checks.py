@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from filemend._jobs.audit.audit_log import AuditLog
 from filemend._jobs.audit.coverage import Coverage
 from filemend._jobs.audit.scratch_db import Scratch
-from filemend._model.audit import INTACT, Cause
+from filemend._model.fixity import INTACT, Cause
 from filemend._model.location import Location
 from filemend._model.messages import Progress, Watcher, printable
 from filemend._sources.packages import Fault, Package

@@ -11,8 +11,8 @@ from typing import Any
 import apsw
 from msgspec import Struct
 
-from filemend._model.audit import Finding
 from filemend._model.file import File, known_size
+from filemend._model.fixity import Finding
 from filemend._model.location import Location, Result, normal_form
 from filemend._model.messages import printable
 from filemend._model.observation import Observation

@@ -22,14 +22,13 @@ from filemend._jobs.repair.copies import (
 )
 from filemend._jobs.repair.restoring import Destination, make_folders, opened_target
 from filemend._jobs.work_folders import OwnFiles
-from filemend._model.audit import INTACT, Audit, Cause, Finding
 from filemend._model.errors import NotFoundError, UsageError
 from filemend._model.file import known_size
+from filemend._model.fixity import INTACT, Audit, Cause, Finding, Repair, RepairOutcome
 from filemend._model.history import now
 from filemend._model.location import Location, LocationFilter, Result, is_under, plain_location
 from filemend._model.messages import Notice, Progress, Watcher, counted, printable
 from filemend._model.observation import Observation
-from filemend._model.repair import Repair, RepairOutcome
 from filemend._rules.location_rules import cause_of_change, path_named
 from filemend._rules.observation_rules import FIXED_FIELDS, digests_of
 from filemend._sources.bags import Bag

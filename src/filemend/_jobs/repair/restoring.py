@@ -24,7 +24,7 @@ from filemend._jobs.repair.copies import (
     opened_inside,
 )
 from filemend._model.file import File
-from filemend._model.repair import SET_ASIDE, UNFINISHED
+from filemend._model.fixity import SET_ASIDE, UNFINISHED
 from filemend._sources.blobs import read_chunks
 from filemend._system.filesystem import PRIVATE, copy_permissions, sync
 

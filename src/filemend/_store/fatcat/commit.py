@@ -40,7 +40,7 @@ class ConflictAtAcceptError(StaleError):
     """The server has a check of its own, which has found what reading the files again did not."""
 
 
-def stale_edit(ident: str) -> StaleError:
+def _stale_edit(ident: str) -> StaleError:
     return StaleError(f"file {ident} has changed since its edit was made")
 
 
@@ -85,7 +85,7 @@ class FatcatEditgroups:
         files = self._files.get([edit.ident for edit in edits])
         for edit in edits:
             if edit.ident not in files or not edit.follows(files[edit.ident]):
-                raise stale_edit(edit.ident)
+                raise _stale_edit(edit.ident)
 
     def accept(self, ident: str, edits: Sequence[WireEdit]) -> None:
         """Accepts the group once, directly after a check of its files, or raises StaleError."""
@@ -285,12 +285,12 @@ class Drafts:
         """Raises StaleError unless each edit was made on the file that it was planned from."""
         for file, edit in edits.items():
             if not edit.follows(wanted[file].before):
-                raise stale_edit(file)
+                raise _stale_edit(file)
         # An edit tells nothing of a file that was not active, and a refusal may mean a change too.
         unsure = [f for f, one in wanted.items() if f not in edits or one.before.state != "active"]
         for file, now in self._files.get(unsure).items():
             if _version(now) != _version(wanted[file].before):
-                raise stale_edit(file)
+                raise _stale_edit(file)
 
     def _send(self, editgroup: str, proposal: FileUpdate) -> WireEdit | ApiRefusalError:
         path = f"/editgroup/{editgroup}/file/{proposal.before.ident}"

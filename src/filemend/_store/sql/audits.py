@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from msgspec import json
 from msgspec.structs import replace
 
-from filemend._model.audit import INTACT, Audit, Finding
 from filemend._model.errors import CatalogError
+from filemend._model.fixity import INTACT, Audit, Finding
 from filemend._model.location import Check, plain_location
 from filemend._store.full_interface import Audits, StoredLocation
 from filemend._store.sql import schema

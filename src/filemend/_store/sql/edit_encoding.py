@@ -40,7 +40,7 @@ NEW_CONTENT = -1
 _SHA1, _URLS = field_bit("sha1"), field_bit("urls")
 _UNSHARED = sum(map(field_bit, ("state", *Content.__struct_fields__))) - _URLS
 # The columns that hold a name, which the writer replaces with its number in another table.
-NAMED_COLUMNS = "origin", "mimetype", "redirect"
+_NAMED_COLUMNS = "origin", "mimetype", "redirect"
 
 _encode, _decode = json.Encoder().encode, json.Decoder(Content).decode
 
@@ -51,7 +51,7 @@ class EditRows(Struct):
     New files are numbered from 0 in the order of `idents`, and are -1 - number in the file column.
     """
 
-    # Only those columns that hold anything. Each of NAMED_COLUMNS holds indexes into its `names`.
+    # Only those columns that hold anything. Each of _NAMED_COLUMNS holds indexes into its `names`.
     columns: dict[str, Sequence[Any]] = {}
     names: dict[str, list[str | None]] = {}
     # Columns of the content table, but for its ids.
@@ -169,7 +169,7 @@ def encode(edits: EditBatch) -> EncodedPart:
 def _stored(encoded: EditRows, name: str, column: Column) -> Column:
     if name in BINARY_DIGESTS:
         return [digest and unhexlify(digest) for digest in column]
-    if name in NAMED_COLUMNS:
+    if name in _NAMED_COLUMNS:
         encoded.names[name] = names = list(set(column))
         return list(map(dict(zip(names, count())).__getitem__, column))
     return column

@@ -1,7 +1,8 @@
-"""The journal of jobs: what each was asked to do, and how far it has come."""
+"""The journal of jobs: what each was asked to do, how far it has come, and what it pushed."""
 
+import os
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from typing import Protocol
 
 from msgspec import json
@@ -16,13 +17,16 @@ from filemend._model.job import (
     JobState,
     Reject,
     Reversal,
+    Write,
+    WriteState,
     place_of,
     target_name,
 )
 from filemend._model.limits import KEPT_REJECT_TEXT, KEPT_REJECTS
 from filemend._model.messages import printable
 from filemend._model.outcomes import WRITTEN
-from filemend._rules.reversals import Attempt, Reversals
+from filemend._rules.undo_rules import Attempt, Reversals
+from filemend._store.full_interface import Writes
 from filemend._store.interface import Jobs
 from filemend._store.sql import schema
 from filemend._store.sql.database import Database, Row, next_id, statements
@@ -32,6 +36,9 @@ _SQL = statements(__file__)
 _LAST_ID = 2**31 - 1
 # Whoever asks whether a job is running holds its lock for a moment, and so may a dying process.
 _SECONDS_TO_WAIT_FOR_A_LOCK = 2
+
+# A write may hold a whole manifest.
+_WRITES_AT_A_TIME = 20
 
 
 class JobEditgroups(Protocol):
@@ -283,3 +290,28 @@ def _text(value: object) -> str:
 
 def _kept(text: str) -> str:
     return printable(text[:KEPT_REJECT_TEXT].rstrip())
+
+
+class SqlWrites(Writes):
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def begin(self, job: int, writes: Mapping[int, Write]) -> None:
+        columns = "job", "number", "state", "target", "path", "before_write", "after_write"
+        rows = [
+            (job, number, "begun", one.target, os.fsencode(one.path), one.before, one.after)
+            for number, one in writes.items()
+        ]
+        with self._db.writing():
+            self._db.insert("outside_write", columns, rows)
+
+    def end(self, job: int, number: int, state: WriteState, after: bytes) -> None:
+        self._db.run(_SQL["end_write"], job=job, number=number, state=state, after=after)
+
+    def states(self, job: int, first: int) -> dict[int, WriteState]:
+        return dict(self._db.rows(_SQL["write_states"], job=job, first=first))
+
+    def of_job(self, job: int) -> Generator[Write]:
+        for rows in self._db.stream(_SQL["writes"], _WRITES_AT_A_TIME, job=job):
+            for target, path, before, after in rows:
+                yield Write(target, os.fsdecode(path), before, after)

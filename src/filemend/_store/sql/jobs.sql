@@ -65,3 +65,15 @@ WHERE job = :job AND id > :after AND :kind IN (kind, '')
   AND :old IN (stored_type, '') AND :new IN (observed_type, '')
 ORDER BY id
 LIMIT :limit;
+
+-- name: write_states
+SELECT number, state FROM outside_write WHERE job = :job AND number >= :first;
+
+-- name: end_write
+UPDATE outside_write SET state = :state, after_write = :after WHERE job = :job AND number = :number;
+
+-- name: writes
+SELECT target, path, before_write, after_write
+FROM outside_write
+WHERE job = :job AND state <> 'unmade'
+ORDER BY number DESC;

@@ -18,11 +18,10 @@ from filemend._store.sql.edit_history import SqlHistory
 from filemend._store.sql.editgroups import SqlEditgroups
 from filemend._store.sql.edits import SqlEdits
 from filemend._store.sql.files import SqlFiles
-from filemend._store.sql.jobs import SqlJobs
+from filemend._store.sql.jobs import SqlJobs, SqlWrites
 from filemend._store.sql.location_migration import LocationMigration
 from filemend._store.sql.locations import SqlLocations
 from filemend._store.sql.lookup_index import Lookup
-from filemend._store.sql.push_journal import SqlWrites
 from filemend._store.sql.reviews import SqlReviews
 from filemend._store.sql.revisions import Revisions
 from filemend._store.sql.totals import totals

@@ -8,10 +8,10 @@ from typing import Any
 
 from msgspec import json
 
-from filemend._model.audit import Audit, Finding
 from filemend._model.digests import ALGORITHMS, parse_digest
 from filemend._model.errors import CatalogError
 from filemend._model.file import LOCATIONS_BIT, File, absent, differences, gaps
+from filemend._model.fixity import Audit, Finding
 from filemend._model.idents import parse_ident
 from filemend._model.job import Checkpoint, Job
 from filemend._model.messages import Progress, Watcher

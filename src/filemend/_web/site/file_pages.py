@@ -19,9 +19,9 @@ from filemend._catalog.display_text import name_of
 from filemend._catalog.file_search import FilePage, ListedFile, Matches
 from filemend._catalog.served_catalog import WAITING_EDITS_SEARCHED
 from filemend._formats.csv_syntax import escape_formula
-from filemend._model.audit import Audit
 from filemend._model.errors import NotFoundError, UsageError
 from filemend._model.file import File, field_names, gaps, known_size
+from filemend._model.fixity import Audit
 from filemend._model.history import Change, Editgroup, Editor
 from filemend._model.job import Job, Reject
 from filemend._model.location import Location, Result, count_copies

@@ -10,13 +10,12 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from filemend._catalog.served_catalog import ServedCatalog
-from filemend._model.audit import Audit, Finding, Verdict
 from filemend._model.errors import ConflictError, UsageError
 from filemend._model.file import Status
+from filemend._model.fixity import Audit, Finding, Report, Verdict
 from filemend._model.history import timestamp
 from filemend._model.job import Job
 from filemend._model.messages import counted
-from filemend._model.report import Report
 from filemend._web.site.file_pages import file_list
 from filemend._web.site.filters import Completeness
 from filemend._web.site.request_context import ActionResult, RequestContext

@@ -1,1 +1,0 @@
-"""The three `clean` commands, each a selection and a rule."""
