@@ -101,6 +101,11 @@ def rows_where(flags: Iterable[object]) -> list[int]:
     return list(compress(count(), flags))
 
 
+def holds_values(column: Column) -> bool:
+    """Whether any row is not None."""
+    return _varies(column, None)
+
+
 def with_bits(column: Sequence[int], bits: int) -> list[int]:
     """Which of these bits each row has."""
     found = {value & bits for value in set(column)}

@@ -12,7 +12,6 @@ from msgspec import json
 
 from filemend._model.dump_line import room_in
 from filemend._model.file import File, Url
-from filemend._model.table import rows_where
 
 _NORMAL_PATH = re.compile(rb"(?:/[^/.][^/]*+)+")
 _WINDOWS_PATH = re.compile(rb"[a-zA-Z]:(?:[\\/]|$)|\\\\")
@@ -100,7 +99,7 @@ _WAYBACK_URL = re.compile(
 )
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 _FULL_STAMP = 14
-_OLD_LABELS = frozenset({"social", "repository"})
+_OLD_LABELS = "social", "repository"
 # A crawl may hold one digest, such as that of a login page, under millions of URLs.
 MAX_LISTED_URLS = 1000
 
@@ -157,9 +156,7 @@ def tidy_urls(urls: tuple[Url, ...]) -> tuple[Url, ...]:
 
 def tidy_by_row(column: Sequence[tuple[Url, ...]]) -> dict[int, tuple[Url, ...]]:
     """`tidy_urls` of the rows that it changes."""
-    rows = {row for row, urls in enumerate(column) for url in urls if url.rel in _OLD_LABELS}
-    rows.update(rows_where(map(_may_repeat, column)))
-    return {row: tidy for row in rows if (tidy := tidy_urls(column[row])) is not column[row]}
+    return {row: tidy for row, urls in enumerate(column) if (tidy := tidy_urls(urls)) is not urls}
 
 
 def _may_repeat(urls: tuple[Url, ...]) -> bool:
@@ -193,30 +190,30 @@ def _without_equivalents(urls: tuple[Url, ...]) -> tuple[Url, ...]:
 
 def _without_short_stamps(urls: tuple[Url, ...]) -> tuple[Url, ...]:
     captures: list[tuple[str, str]] = []
-    short: list[tuple[Url, str, str]] = []
-    for url in urls:
+    short: list[tuple[int, str, str]] = []
+    for position, url in enumerate(urls):
         if match := _WAYBACK_URL.fullmatch(url.url):
             stamp, original = match.group("stamp", "original")
             if len(stamp) == _FULL_STAMP:
                 captures.append((original, stamp))
             else:
-                short.append((url, original, _required_digits(stamp)))
+                short.append((position, original, _required_digits(stamp)))
     if not (captures and short):
         return urls
     # Nearly always there is one of each, about the very same original.
     if len(captures) + len(short) > 2 or captures[0][0] != short[0][1]:
         captures = sorted((canonical_url(original), stamp) for original, stamp in captures)
-        short = [(url, canonical_url(original), digits) for url, original, digits in short]
-    replaced = set()
-    for url, original, digits in short:
+        short = [(at, canonical_url(original), digits) for at, original, digits in short]
+    kept: list[Url | None] = list(urls)
+    for position, original, digits in short:
         at = bisect_left(captures, (original, digits))
         if (
             at < len(captures)
             and captures[at][0] == original
             and captures[at][1].startswith(digits)
         ):
-            replaced.add(url.url)
-    return tuple([url for url in urls if url.url not in replaced])
+            kept[position] = None
+    return tuple(filter(None, kept))
 
 
 def _required_digits(stamp: str) -> str:

@@ -128,6 +128,11 @@ def next_id(db: Database, table: str) -> int:
     return last_id(db, table) + 1
 
 
+def next_ids(db: Database, table: str, count: int) -> range:
+    first = next_id(db, table)
+    return range(first, first + count)
+
+
 def last_id(db: Database, table: str) -> int:
     ((last,),) = db.rows(f"SELECT coalesce(max(id), 0) FROM {table}")
     return int(last)

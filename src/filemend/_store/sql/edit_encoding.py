@@ -19,6 +19,7 @@ from filemend._model.table import (
     Table,
     concatenated,
     counted_pairs,
+    holds_values,
     picker,
     rows_where,
     with_bits,
@@ -158,7 +159,7 @@ def encode(edits: EditBatch) -> EncodedPart:
     encoded.locations = encode_locations(edits, files)
     _add_keys(encoded, after, columns)
     for name, column in columns.items():
-        if column and (column[0] is not None or column.count(None) < len(column)):
+        if holds_values(column):
             encoded.columns[name] = _stored(encoded, name, column)
     tally = _tally(before, columns)
     return EncodedPart(

@@ -15,7 +15,7 @@ from filemend._model.location import Location
 from filemend._model.table import picker
 from filemend._store.full_interface import ChainError, FullEdits
 from filemend._store.interface import Authorship, Commit, StaleError
-from filemend._store.sql.database import Database, last_id, next_id, statements
+from filemend._store.sql.database import Database, last_id, next_id, next_ids, statements
 from filemend._store.sql.derived_ids import Ids
 from filemend._store.sql.edit_encoding import (
     NEW_CONTENT,
@@ -261,9 +261,9 @@ class SqlEdits(FullEdits):
             self._origins = {None: None}
         numbers = {origin: self._origins[origin] for origin in origins & self._origins.keys()}
         if new := sorted(origins.difference(numbers)):
-            rows = list(enumerate(new, next_id(self._db, "origin")))
-            self._db.insert("origin", ("id", "evidence"), rows)
-            numbers.update((origin, id) for id, origin in rows)
+            ids = next_ids(self._db, "origin", len(new))
+            self._db.append("origin", ids, {"evidence": new})
+            numbers.update(zip(new, ids))
         if may_recur:
             self._origins |= numbers
         return numbers

@@ -2,10 +2,10 @@
 
 import json
 import os
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cache, lru_cache
-from itertools import compress
+from itertools import compress, repeat
 from typing import Any
 from zlib import crc32
 
@@ -16,7 +16,7 @@ from filemend._model.file import LOCATIONS_BIT
 from filemend._model.history import EditBatch, timestamp
 from filemend._model.location import Location, LocationFilter, Root, is_under, normal_form
 from filemend._model.selection import LocationCondition, has_wildcards
-from filemend._model.table import Column, picker, rows_where, transposed
+from filemend._model.table import Column, Table, holds_values, picker, rows_where, transposed
 from filemend._rules.location_rules import rows_concerned, sync_locations
 from filemend._store.full_interface import (
     LocationOrder,
@@ -25,7 +25,7 @@ from filemend._store.full_interface import (
 )
 from filemend._store.interface import Jobs
 from filemend._store.sql import schema
-from filemend._store.sql.database import NO_LIMIT, Database, Row, next_id, statements
+from filemend._store.sql.database import NO_LIMIT, Database, Row, next_id, next_ids, statements
 
 _SQL = statements(__file__)
 
@@ -46,17 +46,14 @@ _ORDERS: dict[LocationOrder, str] = {
     "file": "location.file, location.id + 0",
     "age": "{checked}, location.id",
 }
-_NEW_COLUMNS = (
-    *("sort_key", "path", "member", "position", "owner_id", "name_hash", "id_hash"),
-    *("modified", "inode", "checked", "result"),
-)
 
 
 class EncodedLocations(Struct):
     """What a batch of edits does to locations. An edit is given by its row in the batch."""
 
-    # The edit, and the values of _NEW_COLUMNS.
-    new: list[tuple[int, tuple[Any, ...]]] = []
+    # The edit of each new location, and those columns of the location table that hold anything.
+    new: list[int] = []
+    columns: dict[str, Sequence[Any]] = {}
     # The edit, the id of a location's row, and whether it is added.
     known: list[tuple[int, int, int]] = []
 
@@ -65,13 +62,13 @@ class EncodedLocations(Struct):
 
     def growth(self, bytes_of_a_row: int) -> int:
         # The path is in its index too.
-        paths = sum(2 * len(values[0] or b"") for _, values in self.new)
+        paths = sum(2 * len(key or b"") for key in self.columns.get("sort_key", ()))
         return paths + bytes_of_a_row * len(self.new) + bytes_of_a_row // 4 * len(self.known)
 
 
 def encode_locations(edits: EditBatch, files: Sequence[int]) -> EncodedLocations:
     """`files` has the position of each edit's file. The batch is from `sync_locations`."""
-    encoded = EncodedLocations()
+    encoded, new = EncodedLocations(), []
     for is_added, name in enumerate(("removed_locations", "added_locations")):
         column = edits.details[name] if edits.details.has(name) else ()
         for row in rows_where(column):
@@ -79,7 +76,10 @@ def encode_locations(edits: EditBatch, files: Sequence[int]) -> EncodedLocations
                 if isinstance(location, StoredLocation) and location.file == files[row]:
                     encoded.known.append((row, location.number, is_added))
                 else:
-                    encoded.new.append((row, _values(location)))
+                    encoded.new.append(row)
+                    new.append(location)
+    if new:
+        encoded.columns = _columns(Table.of(Location, new))
     return encoded
 
 
@@ -243,18 +243,14 @@ class SqlLocations(Locations):
         self, encoded: EncodedLocations, edits: Sequence[int], files: Sequence[int], live: bool
     ) -> None:
         """Given the ids of the batch's edits and files. Unless `live`, it waits for `apply`."""
-        new = list(enumerate(encoded.new, next_id(self._db, "location")))
+        ids, pick = next_ids(self._db, "location", len(encoded.new)), picker(encoded.new)
+        columns = {"id": ids, "file": pick(files), "edit": pick(edits), **encoded.columns}
         self._db.insert(
-            "location",
-            ("id", "file", "edit", "is_held", *_NEW_COLUMNS),
-            [(id, files[row], edits[row], int(live), *values) for id, (row, values) in new],
+            "location", [*columns, "is_held"], zip(*columns.values(), repeat(int(live)))
         )
-        changes = [*encoded.known, *((row, id, 1) for id, (row, _) in new)]
-        self._db.insert(
-            "location_edit",
-            ("edit", "location", "is_added"),
-            sorted((edits[row], location, is_added) for row, location, is_added in changes),
-        )
+        known = ((edits[row], location, is_added) for row, location, is_added in encoded.known)
+        changes = sorted([*known, *zip(columns["edit"], ids, repeat(1))])
+        self._db.insert("location_edit", ("edit", "location", "is_added"), changes)
         for edit in sorted({edits[row] for row, _, _ in encoded.known}) if live else ():
             self.apply(edit, edit)
 
@@ -281,22 +277,29 @@ def time_of(microseconds: int) -> str:
     return timestamp(_EPOCH + microseconds * _MICROSECOND)
 
 
-def _values(location: Location) -> Row:
-    path, owner_id = location.path, _bytes(location.id)
-    key, whole = (None, None) if path is None else (_key(path), os.fsencode(path))
-    return (
-        key,
-        None if whole == key else whole,
-        _bytes(location.member),
-        location.offset,
-        owner_id,
-        crc32(_name(path)) if path and location.offset is None else None,
-        None if owner_id is None else crc32(owner_id),
-        microseconds(location.modified),
-        location.inode,
-        microseconds(location.checked) or 0,
-        location.result,
-    )
+def _columns(locations: Table[Location]) -> dict[str, Column]:
+    """Those of the location table that follow from these locations, and hold anything."""
+    paths, offsets = locations["path"], locations["offset"]
+    keys, owner_ids = _each(_key, paths), _each(os.fsencode, locations["id"])
+    named = [path if path and offset is None else None for path, offset in zip(paths, offsets)]
+    columns = {
+        "sort_key": keys,
+        "path": [None if one == key else one for one, key in zip(_each(os.fsencode, paths), keys)],
+        "member": _each(os.fsencode, locations["member"]),
+        "position": offsets,
+        "owner_id": owner_ids,
+        "name_hash": _each(crc32, _each(_name, named)),
+        "id_hash": _each(crc32, owner_ids),
+        "modified": _each(microseconds, locations["modified"]),
+        "inode": locations["inode"],
+        "checked": [time or 0 for time in _each(microseconds, locations["checked"])],
+        "result": locations["result"],
+    }
+    return {name: column for name, column in columns.items() if holds_values(column)}
+
+
+def _each(function: Callable[[Any], Any], column: Column) -> Column:
+    return [None if value is None else function(value) for value in column]
 
 
 def _stored(row: Sequence[Any]) -> StoredLocation:
@@ -316,10 +319,6 @@ def _stored(row: Sequence[Any]) -> StoredLocation:
         version=head or 0,
         is_confirmed=bool(head) and confirmed == head,
     )
-
-
-def _bytes(text: str | None) -> bytes | None:
-    return None if text is None else os.fsencode(text)
 
 
 def _key(path: str) -> bytes:

@@ -7,7 +7,7 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from threading import Thread
 from typing import Any
@@ -25,6 +25,7 @@ APPLICATION_ID = int.from_bytes(b"fmnd")
 
 # Only macOS heeds the second, without which a commit may stay in the drive's cache.
 _DURABLE = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON"
+_CACHE = "PRAGMA cache_size = -32000"
 _ROWS_PER_INSERT = 64, 8, 1
 _PAGE_BYTES = 8192
 _SECONDS_BETWEEN_TRIES = 0.002
@@ -113,7 +114,7 @@ class Sqlite:
         path.touch(mode, exist_ok=False)
         with closing(cls(path)) as db:
             db.name = name
-            db.rows(f"PRAGMA page_size = {_PAGE_BYTES}")
+            db.rows(f"PRAGMA page_size = {_PAGE_BYTES}; {_CACHE}")
             db.rows(f"PRAGMA journal_mode = MEMORY; PRAGMA application_id = {APPLICATION_ID}")
             yield db
             db.rows("PRAGMA journal_mode = WAL")
@@ -121,7 +122,7 @@ class Sqlite:
     def configure(self) -> None:
         self.rows(
             f"{_DURABLE}; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;"
-            "PRAGMA cache_size = -32000; PRAGMA journal_size_limit = 300000000"
+            f"{_CACHE}; PRAGMA journal_size_limit = 300000000"
         )
 
     def rows(self, sql: str, /, **parameters: Any) -> list[Row]:
@@ -143,7 +144,9 @@ class Sqlite:
         return self._connection.changes()
 
     def insert(self, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
-        self._insert(table, tuple(columns), list(chain.from_iterable(rows)))
+        # A statement of several rows would first copy each page that it changes, to roll back to.
+        with self._explained():
+            self._connection.executemany(_insert_statement(table, tuple(columns), 1), rows)
 
     def append(self, table: str, ids: Sequence[int], columns: Mapping[str, Iterable[Any]]) -> None:
         # SQLite takes half the time for a row if it may choose the id, which is always the next.
@@ -152,7 +155,13 @@ class Sqlite:
         values: list[Any] = [None] * (len(ids) * len(columns))
         for at, column in enumerate(columns.values()):
             values[at :: len(columns)] = column
-        self._insert(table, tuple(columns), values)
+        start = 0
+        with self._explained():
+            # Few sizes, as preparing a statement costs more than running it.
+            for rows in _ROWS_PER_INSERT:
+                sql, step = _insert_statement(table, tuple(columns), rows), rows * len(columns)
+                while start + step <= len(values):
+                    self._connection.execute(sql, values[start : (start := start + step)])
 
     def define(self, script: str) -> None:
         # Only with this spelling is the key the row's own id, and not a second index.
@@ -244,15 +253,6 @@ class Sqlite:
             if isinstance(value, list | array):
                 parameters[name] = apsw.carray(array("q", value)) if value else None
         return self._connection.execute(sql.replace("integers(", "carray("), parameters or None)
-
-    def _insert(self, table: str, columns: tuple[str, ...], values: list[Any]) -> None:
-        start = 0
-        with self._explained():
-            # Few sizes, as preparing a statement costs more than running it.
-            for rows in _ROWS_PER_INSERT:
-                sql, step = _insert_statement(table, columns, rows), rows * len(columns)
-                while start + step <= len(values):
-                    self._connection.execute(sql, values[start : (start := start + step)])
 
     def _pragma(self, name: str) -> int:
         return int(self.rows(f"PRAGMA {name}")[0][0])
@@ -370,6 +370,5 @@ def _is_vacant(path: Path) -> bool:
 
 @lru_cache(maxsize=256)
 def _insert_statement(table: str, columns: tuple[str, ...], count: int) -> str:
-    # FAIL spares SQLite a journal for each statement; the transaction is rolled back anyway.
     row = f"({','.join('?' * len(columns))})"
-    return f"INSERT OR FAIL INTO {table} ({','.join(columns)}) VALUES {','.join([row] * count)}"
+    return f"INSERT INTO {table} ({','.join(columns)}) VALUES {','.join([row] * count)}"
