@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.workload import sha1_of
 from filemend._jobs import spool
-from filemend._jobs.spool_rows import Record, keyed
+from filemend._jobs.spool_rows import SpoolRecord, keyed
 from filemend._model.table import Table
 
 _AT_A_TIME = 5000
@@ -25,10 +25,10 @@ def sort(count, path):
     writer = spool.SpoolWriter(path)
     for start in range(0, count, _AT_A_TIME):
         sha1s = list(map(sha1_of, range(start, min(start + _AT_A_TIME, count))))
-        writer.add(spool.encode_rows(keyed(Table(Record, len(sha1s), {"sha1": sha1s}))))
+        writer.add(spool.encode_rows(keyed(Table(SpoolRecord, len(sha1s), {"sha1": sha1s}))))
     length = writer.flush()
     started, before = time.process_time(), _bytes_moved()
-    ranges = spool.read_sorted(Record, path, length, _WINDOW)
+    ranges = spool.read_sorted(SpoolRecord, path, length, _WINDOW)
     assert sum(len(part) for one in ranges for part in one.parts()) == count
     seconds, moved = time.process_time() - started, _bytes_moved() - before
     path.unlink()

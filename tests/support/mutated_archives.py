@@ -15,7 +15,7 @@ from pathlib import Path
 
 import brotli
 
-from filemend._sources.faults import Damage
+from filemend._sources.damage import Damage
 from tests.support import archives as make
 from tests.support.scanning import intact, observe_at, scan
 

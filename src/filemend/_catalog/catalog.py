@@ -125,7 +125,7 @@ class Catalog:
         store = self._full_store("`status`")
         if not where:
             return store.status()
-        from filemend._catalog.selecting import status_of_selection
+        from filemend._catalog.selected_files import status_of_selection
 
         return status_of_selection(store, self._selection(where), self._watch)
 
@@ -143,7 +143,7 @@ class Catalog:
         No file comes twice. Each is as it was when its batch was read, and files that are created
         after the first batch are left out.
         """
-        from filemend._catalog.selecting import selected_files
+        from filemend._catalog.selected_files import selected_files
 
         store = self._full_store("`files`")
         return self._iterate(selected_files(store, self._selection(where), self._watch))
@@ -355,7 +355,7 @@ class Catalog:
         options: JobOptions = _DEFAULTS,
     ) -> Job:
         """Applies each `FIELD=VALUE` to the files that meet `where`, or else to `all`."""
-        from filemend._jobs.set_and_apply import Set
+        from filemend._jobs.set_fields import Set
         from filemend._query.assignments import parse_assignments
 
         assignment, where = parse_assignments(assignments), conditions_in(where)
@@ -376,7 +376,7 @@ class Catalog:
         The function runs in this process, on all the files before the first edit is made. A result
         that changes a size or a digest that the file has is a `conflict`, and is not stored.
         """
-        from filemend._jobs.set_and_apply import Apply
+        from filemend._jobs.apply_function import Apply
 
         return self._run(Apply.of(function, self._selection(where, options.rejects)), options)
 
@@ -645,7 +645,7 @@ class Catalog:
         return require_full(self._store, purpose)
 
     def _selection(self, where: Sequence[str], output: str | None = None) -> Selection:
-        from filemend._catalog.selecting import selection_for
+        from filemend._catalog.selected_files import selection_for
 
         return selection_for(as_full(self._store), conditions_in(where), output, self._watch)
 

@@ -10,7 +10,7 @@ from operator import attrgetter
 from tempfile import SpooledTemporaryFile, TemporaryFile
 from typing import BinaryIO, TypeVar
 
-from filemend._catalog.selecting import FILES_FOR_A_WORKER, files_among, versions_of
+from filemend._catalog.selected_files import FILES_FOR_A_WORKER, files_among, versions_of
 from filemend._formats import locations_csv, premis
 from filemend._formats.chunks import Writer
 from filemend._formats.registry import LOCATION_FORMATS, writer_for

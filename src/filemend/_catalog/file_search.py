@@ -7,7 +7,7 @@ from heapq import merge
 
 from msgspec import Struct
 
-from filemend._catalog.selecting import FILES_QUICKLY_LISTED
+from filemend._catalog.selected_files import FILES_QUICKLY_LISTED
 from filemend._model.digests import ALGORITHMS, parse_digest
 from filemend._model.file import File, plain
 from filemend._model.idents import parse_ident

@@ -33,7 +33,7 @@ from filemend._model.limits import MAX_CAPTURES_TRIED
 from filemend._model.observation import Observation
 from filemend._model.outcomes import BLOCKED, DAMAGED, NO_CAPTURE, OTHER_CAPTURES, TRANSIENT_ERROR
 from filemend._rules.observation_rules import algorithms_for, digests_of
-from filemend._sources.faults import Damage, cause_of
+from filemend._sources.damage import Damage, cause_of
 from filemend._sources.storage import (
     SourceFile,
     address_of,

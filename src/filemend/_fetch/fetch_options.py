@@ -19,7 +19,7 @@ from filemend._fetch.rate_limits import Dispatcher
 from filemend._fetch.wayback import WaybackFinder, WaybackService
 from filemend._model.errors import UsageError
 from filemend._model.messages import Watcher
-from filemend._sources.faults import Damage
+from filemend._sources.damage import Damage
 from filemend._sources.storage import address_of, find_sources, is_remote, shown
 from filemend._sources.web_session import WebSession
 from filemend._system.cluster import WorkerPool

@@ -10,7 +10,7 @@ from xml.sax.xmlreader import AttributesImpl
 import msgspec
 
 from filemend._formats.chunks import TOO_LONG, Chunk, Parser, UnclearError, Unusable
-from filemend._formats.document_entries import Entry, EntryParser, entry_chunks
+from filemend._formats.document_listings import Entry, EntryParser, entry_chunks
 from filemend._formats.listing_input import CERTAIN, Guess, Input
 from filemend._model.digests import ALGORITHMS
 from filemend._model.limits import MAX_LINE_BYTES, MAX_NESTING

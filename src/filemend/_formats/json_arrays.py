@@ -12,7 +12,7 @@ from filemend._formats import json_rows, jsonlines
 from filemend._formats.algorithm_names import kept_algorithm, require_kept
 from filemend._formats.cdx import read_server_row
 from filemend._formats.chunks import Chunk, Malformed, Parser, Unusable, split_lines
-from filemend._formats.document_entries import EntryParser, array_entries, entry_chunks
+from filemend._formats.document_listings import EntryParser, array_entries, entry_chunks
 from filemend._formats.json_rows import MappedKeys
 from filemend._formats.listing_input import CERTAIN, Guess, Input
 from filemend._formats.value_parsers import read_object, read_text, read_type

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from filemend._formats.chunks import Chunk, Malformed, Parser, Row, Unusable
 from filemend._formats.csv_syntax import record_chunks, split_record
 from filemend._formats.csv_tables import header_of, table_columns
-from filemend._formats.document_entries import EntryParser, array_entries, entry_chunks
+from filemend._formats.document_listings import EntryParser, array_entries, entry_chunks
 from filemend._formats.listing_input import CERTAIN, Folder, Guess, Input
 from filemend._formats.pronom_matches import (
     Match,

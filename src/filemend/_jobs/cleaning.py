@@ -185,7 +185,7 @@ def _by_sha1(files: Iterable[StoredFile]) -> list[list[StoredFile]]:
 
 
 def _plan_merges(
-    origin: str, store: FullStore, files: Table[StoredFile], plan: Plan, notes: None
+    origin: str, store: FullStore, files: Table[StoredFile], plan: Plan, prepared: None
 ) -> None:
     groups, edits = _by_sha1(files.records()), []
     inbound = store.files.redirects_to([file.ident for same in groups for file in same[1:]])
@@ -225,7 +225,7 @@ class CleanTypes(SelectionTask, frozen=True):
         return _plan_types
 
 
-def _plan_types(store: FullStore, files: Table[StoredFile], plan: Plan, notes: None) -> None:
+def _plan_types(store: FullStore, files: Table[StoredFile], plan: Plan, prepared: None) -> None:
     basis_of = cache(partial(_basis_of, store))
     idents, types, origins = files["ident"], [], []
     for start in range(0, len(files), _FILES_WITH_THEIR_HISTORIES):

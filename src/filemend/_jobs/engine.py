@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from filemend._jobs.dry_runs import dry_run
-from filemend._jobs.format_1 import take_over
+from filemend._jobs.job_migration import take_over
 from filemend._jobs.plans import Planned
 from filemend._jobs.rejects import Rejects
 from filemend._jobs.review import accept_job, require_not_undone

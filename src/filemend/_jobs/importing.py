@@ -9,13 +9,13 @@ from typing import ClassVar, NamedTuple
 from msgspec.structs import replace
 
 from filemend._formats.chunks import Rows, Unusable
+from filemend._jobs.evidence import InputNames, with_evidence
 from filemend._jobs.listing_task import ListingTask, records_of, stage_listings
 from filemend._jobs.plans import Plan
-from filemend._jobs.row_sources import Inputs, with_evidence
 from filemend._jobs.spool import EncodedRows, KeyRange, SpoolWriter, encode_rows
 from filemend._jobs.spool_rows import (
     SPOOL_NAME,
-    Record,
+    SpoolRecord,
     are_grouped_by_sha1,
     candidates,
     group_keys_of,
@@ -69,13 +69,13 @@ class Import(ListingTask[Store], frozen=True):
 
     def planner(self, run: Run[Store]) -> Planner[Store]:
         policy = replace(self.policy, unwanted=run.store.traits.lacking_fields)
-        return UpdatePlanner(Inputs(self.input_names()), policy)
+        return UpdatePlanner(InputNames(self.input_names()), policy)
 
 
 def _spooled_rows(
     keep_text: bool, store: Store, input: int, rows: Rows
 ) -> tuple[list[EncodedRows], list[str]]:
-    records = Table(Record, len(rows.table), rows.table.columns).replace(
+    records = Table(SpoolRecord, len(rows.table), rows.table.columns).replace(
         input=[input] * len(rows.table), line=rows.lines, text=rows.texts if keep_text else ()
     )
     if rows.others:
@@ -83,12 +83,14 @@ def _spooled_rows(
             seen if type(seen := row.value) is Observation and seen.sha1 else _observation(seen)
             for row in rows.others
         ]
-        records = Table.joined(Record, [records, records_of(input, rows.others, values, keep_text)])
+        records = Table.joined(
+            SpoolRecord, [records, records_of(input, rows.others, values, keep_text)]
+        )
         records = records.take(sorted(range(len(records)), key=records["line"].__getitem__))
     return [encode_rows(_with_group_keys(store, records))], []
 
 
-def _with_group_keys(store: Store, rows: Table[Record]) -> Table[Record]:
+def _with_group_keys(store: Store, rows: Table[SpoolRecord]) -> Table[SpoolRecord]:
     """Where all files are known by one other digest than SHA-1, no row needs a look-up."""
     held = [] if store.files.may_hold("sha1") else list(filter(store.files.may_hold, ALGORITHMS))
     if len(held) == 1 and not rows.has("forms"):
@@ -102,13 +104,13 @@ def _observation(value: Observation | File | Unusable) -> Observation:
         value = replace(Observation(**values), size=known_size(value), basis="claimed")
     if isinstance(value, Observation) and digests_of(value):
         return value
-    return Record(unusable=value if isinstance(value, Unusable) else _NO_DIGEST)
+    return SpoolRecord(unusable=value if isinstance(value, Unusable) else _NO_DIGEST)
 
 
 class _Group(NamedTuple):
     """Several records with one group key, which are applied as one."""
 
-    records: list[Record]
+    records: list[SpoolRecord]
     # Which of them gave each field.
     givers: dict[str, int]
 
@@ -121,12 +123,14 @@ class _Group(NamedTuple):
 class UpdatePlanner:
     """Plans windows of records with group keys, by columns. Each record gets one outcome."""
 
-    def __init__(self, inputs: Inputs, policy: Policy, selection: Selection = EVERYTHING) -> None:
+    def __init__(
+        self, inputs: InputNames, policy: Policy, selection: Selection = EVERYTHING
+    ) -> None:
         self._inputs = inputs
         self._policy = policy
         self._selection = selection.checking_keys()
 
-    def __call__(self, store: Store, payload: KeyRange[Record], plan: Plan) -> None:
+    def __call__(self, store: Store, payload: KeyRange[SpoolRecord], plan: Plan) -> None:
         # Look-ups by other digests than the group key each read all the keys that the job has added
         # so far. So the rows that need them are planned together, once in a window.
         postponed, their_groups = [], dict[str, _Group]()
@@ -141,10 +145,10 @@ class UpdatePlanner:
                 postponed.append(rows.where(is_other))
                 rows, their_groups = rows.where(map(not_, is_other)), their_groups | groups
             self._plan_all(store, rows, groups, plan)
-        self._plan_all(store, Table.joined(Record, postponed), their_groups, plan)
+        self._plan_all(store, Table.joined(SpoolRecord, postponed), their_groups, plan)
 
     def plan_updates(
-        self, files: Table[File], rows: Table[Record], plan: Plan, groups: dict[str, _Group]
+        self, files: Table[File], rows: Table[SpoolRecord], plan: Plan, groups: dict[str, _Group]
     ) -> list[int]:
         """Plans each file's edit by the record in its row. Gives the fields that each changes."""
         result = apply_observations(files, rows, self._policy)
@@ -154,7 +158,7 @@ class UpdatePlanner:
             for at, (group_key, changed) in enumerate(zip(group_keys_of(rows), result.changed)):
                 if changed and (group := groups.get(group_key)):
                     records[at] = group.records[group.giving(changed)[0]]
-            cited = Table.of(Record, records)
+            cited = Table.of(SpoolRecord, records)
         origins, positions = self._inputs.cite_all(cited)
         _add_warnings(files, rows, result, origins, positions, plan)
         details = Table(Edit, len(files), {"origin": origins, "position": positions})
@@ -166,7 +170,7 @@ class UpdatePlanner:
         plan.add(edits if all(result.changed) else edits.take(rows_where(result.changed)))
         return result.changed
 
-    def _plan_unhashed(self, store: Store, rows: Table[Record], plan: Plan) -> None:
+    def _plan_unhashed(self, store: Store, rows: Table[SpoolRecord], plan: Plan) -> None:
         full, found = require_full(store, "A location"), store.files.get(set(rows["unhashed"]))
         for record in rows.records():
             file = found[str(record.unhashed)]
@@ -175,16 +179,16 @@ class UpdatePlanner:
             if reason := mismatch(full, file, record) or clash(files.record(0), record):
                 self._inputs.reject(plan, record, CONFLICT, reason)
             else:
-                (changed,) = self.plan_updates(files, Table.of(Record, [record]), plan, {})
+                (changed,) = self.plan_updates(files, Table.of(SpoolRecord, [record]), plan, {})
                 plan.counts[UPDATE if changed else COMPLETE] += 1
 
-    def _grouped(self, rows: Table[Record]) -> tuple[Table[Record], dict[str, _Group]]:
+    def _grouped(self, rows: Table[SpoolRecord]) -> tuple[Table[SpoolRecord], dict[str, _Group]]:
         """One row for each group key. Rows that disagree with each other are rejected later."""
         group_keys = group_keys_of(rows)
         if len(set(group_keys)) == len(rows):
             return rows, {}
         sizes = Counter(group_keys)
-        members: dict[str, list[Record]] = {}
+        members: dict[str, list[SpoolRecord]] = {}
         shared = rows.where(sizes[group_key] > 1 for group_key in group_keys)
         for group_key, record in zip(group_keys_of(shared), shared.records()):
             members.setdefault(group_key, []).append(record)
@@ -194,18 +198,18 @@ class UpdatePlanner:
             groups[group_key] = _Group(records, givers)
             merged.append(replace(record, group_key=group_key))
         alone = rows.where(sizes[group_key] == 1 for group_key in group_keys)
-        return Table.joined(Record, [alone, Table.of(Record, merged)]), groups
+        return Table.joined(SpoolRecord, [alone, Table.of(SpoolRecord, merged)]), groups
 
     def _plan_all(
-        self, store: Store, rows: Table[Record], groups: dict[str, _Group], plan: Plan
+        self, store: Store, rows: Table[SpoolRecord], groups: dict[str, _Group], plan: Plan
     ) -> None:
         while rows:
             rows = self._plan_rows(store, rows, groups, plan)
         plan.encode()
 
     def _plan_rows(
-        self, store: Store, rows: Table[Record], groups: dict[str, _Group], plan: Plan
-    ) -> Table[Record]:
+        self, store: Store, rows: Table[SpoolRecord], groups: dict[str, _Group], plan: Plan
+    ) -> Table[SpoolRecord]:
         """Plans the rows, but for those about a file that an earlier one is about. Gives those."""
         found = self._selection.among(candidates(store, rows, brief=self._selection == EVERYTHING))
         of_row, of_file = matches(rows, found)
@@ -247,7 +251,7 @@ class UpdatePlanner:
 
 
 def _locations_read(
-    files: Table[File], rows: Table[Record], changed: list[int], groups: dict[str, _Group]
+    files: Table[File], rows: Table[SpoolRecord], changed: list[int], groups: dict[str, _Group]
 ) -> list[tuple[Location, ...]]:
     """For each row, where its bytes were read, or those of all the records that it stands for.
 
@@ -282,7 +286,7 @@ def _sharing_a_file(of_row: list[int], of_file: list[int]) -> set[int]:
 
 
 def _count(
-    rows: Table[Record],
+    rows: Table[SpoolRecord],
     groups: dict[str, _Group],
     of_row: list[int],
     changed: list[int],
@@ -308,7 +312,7 @@ def _count(
 
 def _add_warnings(
     files: Table[File],
-    rows: Table[Record],
+    rows: Table[SpoolRecord],
     result: Updated,
     origins: list[str],
     positions: Sequence[int | None],

@@ -14,7 +14,7 @@ from filemend._formats.chunks import Chunk, Parser, Row, Rows, Unusable
 from filemend._formats.compression import input_label
 from filemend._formats.listing import as_stream, open_listing
 from filemend._jobs.spool import EncodedRows, SpoolWriter
-from filemend._jobs.spool_rows import Record, spooled_windows
+from filemend._jobs.spool_rows import SpoolRecord, spooled_windows
 from filemend._jobs.task import Run, S, Task, Window, WorkSize
 from filemend._model.errors import InputError, UsageError
 from filemend._model.messages import Progress, printable
@@ -22,7 +22,7 @@ from filemend._model.observation import Observation
 from filemend._model.outcomes import INVALID
 from filemend._model.table import Table
 from filemend._rules.urls import local_path, windows_url
-from filemend._sources.remote_storage import is_in_s3
+from filemend._sources.s3_storage import is_in_s3
 from filemend._store.interface import Store
 from filemend._system.filesystem import STANDARD_INPUT, is_read_once
 
@@ -83,9 +83,9 @@ def listing_base(base: str | os.PathLike[str] | None) -> str | None:
 
 def records_of(
     input: int, rows: list[Row], values: Sequence[Observation], texts: bool
-) -> Table[Record]:
+) -> Table[SpoolRecord]:
     """A record for each row, which holds one of the values. An unusable one keeps its text."""
-    records = Table.of(Record, values)
+    records = Table.of(SpoolRecord, values)
     if texts or records.has("unusable"):
         pairs = zip(rows, records["unusable"])
         records = records.replace(text=[row.text if texts or bad else b"" for row, bad in pairs])

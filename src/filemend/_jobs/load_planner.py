@@ -6,11 +6,11 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
+from filemend._jobs.evidence import InputNames, with_evidence
 from filemend._jobs.plans import Plan
 from filemend._jobs.row_grouping import REPEATED_IDENT
-from filemend._jobs.row_sources import Inputs, with_evidence
 from filemend._jobs.spool import KeyRange
-from filemend._jobs.spool_rows import Record, group_keys_of
+from filemend._jobs.spool_rows import SpoolRecord, group_keys_of
 from filemend._jobs.unhashed_objects import files_at
 from filemend._model import outcomes
 from filemend._model.file import File, Url
@@ -33,7 +33,7 @@ from filemend._rules.observation_rules import (
 )
 from filemend._rules.type_correction import plain_type, same_type
 from filemend._rules.urls import MAX_LISTED_URLS, UrlList
-from filemend._sources.remote_storage import is_in_s3
+from filemend._sources.s3_storage import is_in_s3
 from filemend._store.full_interface import FullStore, StoredFile
 from filemend._store.interface import Store
 
@@ -47,7 +47,7 @@ _OTHER_TYPE_NOTE = (
 class LoadPlanner:
     def __init__(
         self,
-        inputs: Inputs,
+        inputs: InputNames,
         job_id: int | None,
         mark_truncated: bool = False,
         submit: bool = False,
@@ -60,9 +60,9 @@ class LoadPlanner:
         self._submit = submit
         self._ident_for = ident_for
 
-    def __call__(self, store: FullStore, payload: KeyRange[Record], plan: Plan) -> None:
+    def __call__(self, store: FullStore, payload: KeyRange[SpoolRecord], plan: Plan) -> None:
         # As in an import, rows that need look-ups by several digests are planned once in a window.
-        postponed: list[Record] = []
+        postponed: list[SpoolRecord] = []
         created_beside: list[Table[File]] = []
         for part in payload.parts():
             rows = self._inputs.usable(part, plan)
@@ -79,13 +79,13 @@ class LoadPlanner:
         self.plan_listed(store, postponed, plan, Table.joined(File, created_beside))
 
     def plan_listed(
-        self, store: FullStore, records: list[Record], plan: Plan, created: Table[File]
+        self, store: FullStore, records: list[SpoolRecord], plan: Plan, created: Table[File]
     ) -> None:
         """Plans observations that have their group keys. They may be about files just created."""
         if not records:
             return
-        groups: dict[str, list[Record]] = {}
-        rows = Table.of(Record, records)
+        groups: dict[str, list[SpoolRecord]] = {}
+        rows = Table.of(SpoolRecord, records)
         for group_key, record in zip(group_keys_of(rows), records):
             groups.setdefault(group_key, []).append(record)
         found = _files_by_group(store, groups, created, plan)
@@ -106,7 +106,7 @@ class LoadPlanner:
         plan.add(EditBatch.of(list(edits.values())))
 
     def _plan_dumped(
-        self, store: FullStore, rows: Table[Record], repeats: set[tuple[int, int]], plan: Plan
+        self, store: FullStore, rows: Table[SpoolRecord], repeats: set[tuple[int, int]], plan: Plan
     ) -> Table[File]:
         """Gives the files that it creates."""
         total = len(rows)
@@ -137,7 +137,7 @@ class LoadPlanner:
         return files
 
     def _plan_group(
-        self, files: list[File], locations: LocationSet, group: list[Record], plan: Plan
+        self, files: list[File], locations: LocationSet, group: list[SpoolRecord], plan: Plan
     ) -> Edit | None:
         whole = [record for record in group if not record.revisit]
         seen = whole[0] if len(whole) == 1 else combined(whole)[0] if whole else None
@@ -186,8 +186,13 @@ class LoadPlanner:
         return File(ident, mimetype=plain_type(seen.mimetype), **values)
 
     def _with_records(
-        self, file: File, held: LocationSet, group: list[Record], creator: Record | None, plan: Plan
-    ) -> tuple[File, list[Location], Record | None]:
+        self,
+        file: File,
+        held: LocationSet,
+        group: list[SpoolRecord],
+        creator: SpoolRecord | None,
+        plan: Plan,
+    ) -> tuple[File, list[Location], SpoolRecord | None]:
         """Counts the records. Gives the file with their URLs, the locations that they add, and the
         first record to change anything.
         """
@@ -209,7 +214,7 @@ class LoadPlanner:
         return replace(file, urls=tuple(urls.urls)), locations, first
 
 
-def _lists_another_type(record: Record, file: File) -> bool:
+def _lists_another_type(record: SpoolRecord, file: File) -> bool:
     listed = plain_type(record.mimetype)
     return bool(listed and file.mimetype) and not same_type(listed, file.mimetype)
 
@@ -224,7 +229,7 @@ def _position(file: File) -> int:
 
 
 def _files_by_group(
-    store: Store, groups: dict[str, list[Record]], created: Table[File], plan: Plan
+    store: Store, groups: dict[str, list[SpoolRecord]], created: Table[File], plan: Plan
 ) -> dict[str, list[File]]:
     """The files that each group is about: the catalog's by ident, and then those just created."""
     probes = [
@@ -243,6 +248,6 @@ def _files_by_group(
     return {group_key: list(some.values()) for group_key, some in found.items()}
 
 
-def _probes(group_key: str, group: list[Record]) -> Sequence[Observation]:
+def _probes(group_key: str, group: list[SpoolRecord]) -> Sequence[Observation]:
     """A SHA-1 speaks for the whole group, in which a revisit may name another form of the bytes."""
     return [Observation(group_key)] if any(one.sha1 == group_key for one in group) else group

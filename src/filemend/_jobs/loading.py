@@ -13,12 +13,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from filemend._formats.chunks import Row, Rows, Unusable
+from filemend._jobs.evidence import InputNames
 from filemend._jobs.listing_task import ListingTask, records_of, stage_listings
 from filemend._jobs.load_planner import URL_LIMIT_REASON, LoadPlanner
 from filemend._jobs.row_grouping import Links, resolve_links
-from filemend._jobs.row_sources import Inputs
 from filemend._jobs.spool import EncodedRows, SpoolWriter, encode_rows
-from filemend._jobs.spool_rows import SPOOL_NAME, Record, group_keys_of, keyed, with_group_keys
+from filemend._jobs.spool_rows import SPOOL_NAME, SpoolRecord, group_keys_of, keyed, with_group_keys
 from filemend._jobs.task import Planner, Run, WorkSize
 from filemend._jobs.unhashed_objects import files_at, object_of
 from filemend._jobs.work_folders import OwnFiles
@@ -30,7 +30,8 @@ from filemend._model.location import PLAIN_FOLDER, LocationFilter, Root
 from filemend._model.messages import Notice, printable
 from filemend._model.observation import Observation
 from filemend._model.table import Table
-from filemend._rules.location_rules import is_excluded, locations_of
+from filemend._rules.exclusions import is_excluded
+from filemend._rules.location_rules import locations_of
 from filemend._rules.observation_rules import (
     clash,
     digests_of,
@@ -42,7 +43,7 @@ from filemend._sources.local_storage import spelled_on_disk
 from filemend._sources.package_discovery import Packages, root_at, with_packages
 from filemend._sources.packages import Fault, Package
 from filemend._sources.pronom_identification import require_siegfried
-from filemend._sources.remote_storage import is_in_s3
+from filemend._sources.s3_storage import is_in_s3
 from filemend._sources.scanning import scan_batches
 from filemend._sources.storage import SourceFile, address_of
 from filemend._store.full_interface import FullStore
@@ -115,7 +116,7 @@ class Load(ListingTask[FullStore], frozen=True):
 
     def planner(self, run: Run[FullStore]) -> Planner[FullStore]:
         return LoadPlanner(
-            Inputs(self.input_names()), run.job_id, self.mark_truncated, run.options.submit
+            InputNames(self.input_names()), run.job_id, self.mark_truncated, run.options.submit
         )
 
     def finish(self, run: Run[FullStore]) -> None:
@@ -274,8 +275,8 @@ class _RowEncoder(Struct, frozen=True):
         placed = placed.where(placed["counted"])
         for record, group_key in zip(listed.records(), group_keys_of(placed), strict=True):
             links.add_aliases(record, group_key)
-        tables = [dumped, keyed(unusable), placed, keyed(Table.of(Record, unhashed))]
-        return [encode_rows(Table.joined(Record, tables)), links.encoded()], notes
+        tables = [dumped, keyed(unusable), placed, keyed(Table.of(SpoolRecord, unhashed))]
+        return [encode_rows(Table.joined(SpoolRecord, tables)), links.encoded()], notes
 
     def _observation(self, value: Observation | File | Unusable) -> Observation:
         if isinstance(value, File):
@@ -286,14 +287,16 @@ class _RowEncoder(Struct, frozen=True):
             if self.all_captures or not flaw_against_loading(value):
                 return value
             value = Unusable(outcomes.of_flaw(str(value.flaw)), f"the capture is {value.flaw}")
-        return Record(unusable=value)
+        return SpoolRecord(unusable=value)
 
 
-def _dumped_records(input: int, rows: list[Row], links: Links) -> Table[Record]:
+def _dumped_records(input: int, rows: list[Row], links: Links) -> Table[SpoolRecord]:
     """Their keys make files lie in the order in which an import will walk them."""
     files = cast(list[File], [row.value for row in rows])
     lines = [row.line for row in rows]
     keys = list(sort_hashes([file.sha1 or (digests_of(file) or [file.ident])[0] for file in files]))
     links.add_idents([file.ident for file in files], input, lines, keys)
     inputs = [input] * len(rows)
-    return Table(Record, len(rows), {"key": keys, "input": inputs, "line": lines, "dumped": files})
+    return Table(
+        SpoolRecord, len(rows), {"key": keys, "input": inputs, "line": lines, "dumped": files}
+    )

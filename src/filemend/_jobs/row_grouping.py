@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from filemend._formats.value_parsers import by_algorithm
 from filemend._jobs.spool import EncodedRows, KeyRange, SpoolWriter, encode_rows, read_sorted
-from filemend._jobs.spool_rows import Record, group_keys_of, keyed, with_group_keys
+from filemend._jobs.spool_rows import SpoolRecord, group_keys_of, keyed, with_group_keys
 from filemend._jobs.task import Run
 from filemend._model.digests import ALGORITHMS, Algorithm, Digest, sort_hashes, unlabelled
 from filemend._model.table import Table
@@ -31,7 +31,7 @@ _LINKS_AT_A_TIME = 50_000
 _ROUNDS: tuple[Algorithm, ...] = ("md5", *(one for one in ALGORITHMS if one not in ("md5", "sha1")))
 
 # A digest, and a record that refers to a file by it.
-_Reference = tuple[str, Record]
+_Reference = tuple[str, SpoolRecord]
 
 
 class _Link(Struct, gc=False):
@@ -42,7 +42,7 @@ class _Link(Struct, gc=False):
     # or the record that refers to this digest.
     file_key: int | None = None
     group_key: str | None = None
-    record: Record | None = None
+    record: SpoolRecord | None = None
     # In which of _ROUNDS the record is looked at.
     round: int = 0
     # Different bytes may share an MD5. These are the algorithms whose digests the row that leads
@@ -62,7 +62,7 @@ class Links:
         links = Table(_Link, len(idents), {"name": idents, "file_key": keys})
         self._idents.append(links.replace(input=[input] * len(lines), line=lines))
 
-    def add_aliases(self, record: Record, group_key: str) -> None:
+    def add_aliases(self, record: SpoolRecord, group_key: str) -> None:
         """Leads every other digest of a row to where the row waits."""
         for form in forms_of(record) if record.forms else [record]:
             stronger = tuple(digest.algorithm for digest in _digests_from(1, form))
@@ -73,13 +73,13 @@ class Links:
                     )
 
     def add_alias(
-        self, name: str, record: Record, group_key: str, stronger: tuple[Algorithm, ...] = ()
+        self, name: str, record: SpoolRecord, group_key: str, stronger: tuple[Algorithm, ...] = ()
     ) -> None:
         self._links.append(
             _Link(name, record.input, record.line, None, group_key, stronger=stronger)
         )
 
-    def add_reference(self, record: Record, by: Digest | None = None) -> None:
+    def add_reference(self, record: SpoolRecord, by: Digest | None = None) -> None:
         by = by or next(_digests_from(0, record), None) or unlabelled(str(record.revisit))
         link = _Link(by.hex, record.input, record.line, record=record, round=_round_of(by))
         self._links.append(link)
@@ -106,7 +106,7 @@ class _SortedLinks:
     """Links that share their names, sorted by what they say in one round."""
 
     def __init__(self, payload: KeyRange[_Link], round: int) -> None:
-        self.repeats: list[Record] = []
+        self.repeats: list[SpoolRecord] = []
         self.group_keys: dict[str, str] = {}
         # By name and algorithm: a group key that no digest of that algorithm can contradict.
         self.uncontradicted: dict[tuple[str, Algorithm], str] = {}
@@ -118,7 +118,7 @@ class _SortedLinks:
             if link.file_key is not None:
                 if link.name in idents and not round:
                     place = {"key": link.file_key, "input": link.input, "line": link.line}
-                    self.repeats.append(replace(Record(group_key=REPEATED_IDENT), **place))
+                    self.repeats.append(replace(SpoolRecord(group_key=REPEATED_IDENT), **place))
                 idents.add(link.name)
             elif link.group_key:
                 self.group_keys.setdefault(link.name, link.group_key)
@@ -132,13 +132,13 @@ class _SortedLinks:
             for algorithm in set(_ROUNDS).difference(link.stronger):
                 self.uncontradicted.setdefault((link.name, algorithm), str(link.group_key))
 
-    def placed(self, store: Store, references: list[_Reference]) -> Table[Record]:
+    def placed(self, store: Store, references: list[_Reference]) -> Table[SpoolRecord]:
         """The records under the group keys that their names lead to, or else the catalog's."""
         # A row with several digests finds what any would, so the others of its name follow it.
         tying = (one for one in references if len(digests_of(one[1])) > 1)
         by_count = sorted(tying, key=lambda one: len(digests_of(one[1])))
         leaders = {name: record for name, record in by_count if name not in self.group_keys}
-        found = group_keys_of(with_group_keys(store, Table.of(Record, list(leaders.values()))))
+        found = group_keys_of(with_group_keys(store, Table.of(SpoolRecord, list(leaders.values()))))
         group_keys = self.group_keys | dict(zip(leaders, found, strict=True))
         led = [
             replace(one, group_key=group_keys[name])
@@ -146,8 +146,11 @@ class _SortedLinks:
             if name in group_keys
         ]
         others = [record for name, record in references if name not in group_keys]
-        tables = keyed(Table.of(Record, led)), with_group_keys(store, Table.of(Record, others))
-        return Table.joined(Record, tables)
+        tables = (
+            keyed(Table.of(SpoolRecord, led)),
+            with_group_keys(store, Table.of(SpoolRecord, others)),
+        )
+        return Table.joined(SpoolRecord, tables)
 
 
 def _says_anything(links: Table[_Link]) -> bool:
@@ -175,7 +178,9 @@ def _resolve(
         links.rounds.add(_round_of(digest))
         if group_key := links.uncontradicted.get((name, digest.algorithm)):
             onward.add_alias(digest.hex, record, group_key)
-    records = Table.joined(Record, [Table.of(Record, links.repeats), links.placed(store, settled)])
+    records = Table.joined(
+        SpoolRecord, [Table.of(SpoolRecord, links.repeats), links.placed(store, settled)]
+    )
     return encode_rows(records), onward.encoded(), links.rounds
 
 
@@ -183,11 +188,11 @@ def _round_of(digest: Digest) -> int:
     return _ROUNDS.index(digest.algorithm) if digest.algorithm in _ROUNDS else 0
 
 
-def _digests_from(round: int, record: Record) -> Iterator[Digest]:
+def _digests_from(round: int, record: SpoolRecord) -> Iterator[Digest]:
     """Those that it has for this round and the later ones."""
     return (Digest(name, held) for name in _ROUNDS[round:] if (held := getattr(record, name)))
 
 
-def _as_digest(record: Record) -> Record:
+def _as_digest(record: SpoolRecord) -> SpoolRecord:
     """Gives a revisit the digest that it names, so that it can be looked up like any row."""
     return replace(record, **by_algorithm(unlabelled(record.revisit))) if record.revisit else record

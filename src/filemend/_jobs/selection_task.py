@@ -30,7 +30,7 @@ _WIDTH = array(_TYPE).itemsize
 _FEWEST_TO_SAMPLE = 1000
 _KEYS_NAMED = 10
 
-# Gives each of some files one outcome. The last argument is `FileBatch.notes`. It must pickle.
+# Gives each of some files one outcome. The last argument is `FileBatch.prepared`. It must pickle.
 Rule = Callable[[FullStore, Table[StoredFile], Plan, Any], None]
 
 
@@ -39,7 +39,7 @@ class FileBatch(Struct, frozen=True):
 
     positions: list[int] = []
     # What the task has found out about those files beforehand, outside any lock.
-    notes: Any = None
+    prepared: Any = None
     unmatched_keys: list[str] = []
 
 
@@ -222,7 +222,7 @@ def _plan(
         plan.reject_file(key, NO_MATCH, "no active file has this ident or digest")
     for positions in [batch.positions] if compares_files else in_parts(batch.positions):
         files = store.files.matching(selection, positions)
-        rule(store, files, plan, batch.notes)
+        rule(store, files, plan, batch.prepared)
         plan.encode()
         if attempt:
             plan.attempts += ((ident, attempt, "tried") for ident in files["ident"])

@@ -23,7 +23,7 @@ from filemend._store.interface import Store
 SPOOL_NAME = "records.spool"
 
 
-class Record(Observation, frozen=True, gc=False):
+class SpoolRecord(Observation, frozen=True, gc=False):
     # Where it sorts in the spool.
     key: int = 0
     # Which of the job's inputs, and where in it.
@@ -44,11 +44,13 @@ class Record(Observation, frozen=True, gc=False):
 
 def spooled_windows(run: Run[Any], length: int, position: int | None) -> Iterator[Window]:
     """The windows of the job's spool. Each payload is a `KeyRange` of records."""
-    ranges = read_sorted(Record, run.folder / SPOOL_NAME, length, run.window_size, position or 0)
+    ranges = read_sorted(
+        SpoolRecord, run.folder / SPOOL_NAME, length, run.window_size, position or 0
+    )
     return (Window(one, one.size, one.end) for one in ranges)
 
 
-def group_keys_of(rows: Table[Record]) -> Column:
+def group_keys_of(rows: Table[SpoolRecord]) -> Column:
     own = best_digests(rows)
     return (
         [one or other for one, other in zip(rows["group_key"], own)]
@@ -57,11 +59,11 @@ def group_keys_of(rows: Table[Record]) -> Column:
     )
 
 
-def are_grouped_by_sha1(rows: Table[Record]) -> bool:
+def are_grouped_by_sha1(rows: Table[SpoolRecord]) -> bool:
     return all(rows["sha1"]) and not rows.has("group_key")
 
 
-def keyed(rows: Table[Record]) -> Table[Record]:
+def keyed(rows: Table[SpoolRecord]) -> Table[SpoolRecord]:
     """Those without a digest are spread like the others, so that every window is a fair sample."""
     group_keys = group_keys_of(rows)
     if not all(group_keys):
@@ -69,7 +71,7 @@ def keyed(rows: Table[Record]) -> Table[Record]:
     return rows.replace(key=list(sort_hashes(group_keys)))
 
 
-def with_group_keys(store: Store, rows: Table[Record]) -> Table[Record]:
+def with_group_keys(store: Store, rows: Table[SpoolRecord]) -> Table[SpoolRecord]:
     """The rows in order, with the group and sort keys under which all rows about one file meet.
 
     That is nearly always the SHA-1. The catalog is asked only about rows without one, captures with
@@ -79,7 +81,7 @@ def with_group_keys(store: Store, rows: Table[Record]) -> Table[Record]:
     forms = list(map(forms_of, rows.records())) if rows.has("forms") else []
     doubtful = [form.sha1 for some in forms if len(some) > 1 for form in some if form.sha1]
     if forms:
-        rows = Table.of(Record, list(chain.from_iterable(forms)))
+        rows = Table.of(SpoolRecord, list(chain.from_iterable(forms)))
     others = (rows[name] for name in ALGORITHMS if name != "sha1" and rows.has(name))
     without_sha1 = rows.take([]) if all(rows["sha1"]) else rows.where(map(not_, rows["sha1"]))
     files = Table.joined(
@@ -95,7 +97,7 @@ def with_group_keys(store: Store, rows: Table[Record]) -> Table[Record]:
     return keyed(_chosen_forms(rows, forms, files, pairs) if forms else rows)
 
 
-def candidates(store: Store, rows: Table[Record], *, brief: bool = False) -> Table[File]:
+def candidates(store: Store, rows: Table[SpoolRecord], *, brief: bool = False) -> Table[File]:
     """The active files that rows with group keys may be about. `matches` has the last word."""
     if are_grouped_by_sha1(rows):
         return store.files.with_digests({"sha1": rows["sha1"]}, brief=brief)
@@ -106,7 +108,9 @@ def candidates(store: Store, rows: Table[Record], *, brief: bool = False) -> Tab
     )
 
 
-def _group_keys(rows: Table[Record], files: Table[File], pairs: list[tuple[int, int]]) -> Column:
+def _group_keys(
+    rows: Table[SpoolRecord], files: Table[File], pairs: list[tuple[int, int]]
+) -> Column:
     """A digest of the least identified of a row's files, from which the others are found again."""
     own, best = best_digests(rows), best_digests(files)
     ranks = list(zip(*(map(bool, files[name]) for name in ALGORITHMS)))
@@ -117,8 +121,11 @@ def _group_keys(rows: Table[Record], files: Table[File], pairs: list[tuple[int, 
 
 
 def _chosen_forms(
-    rows: Table[Record], forms: list[list[Record]], files: Table[File], pairs: list[tuple[int, int]]
-) -> Table[Record]:
+    rows: Table[SpoolRecord],
+    forms: list[list[SpoolRecord]],
+    files: Table[File],
+    pairs: list[tuple[int, int]],
+) -> Table[SpoolRecord]:
     gaps = gaps_by_row(files)
     held = {row for row, _ in pairs}
     incomplete = {row for row, file in pairs if gaps[file]}

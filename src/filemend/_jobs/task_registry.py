@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct, convert, to_builtins
 
-from filemend._jobs.format_1 import upgrade_task
+from filemend._jobs.job_migration import upgrade_task
 from filemend._jobs.task import Task
 from filemend._jobs.work_folders import find_folder, remove_folder
 from filemend._model.errors import CatalogError, DamagedRowError, UsageError
@@ -23,8 +23,8 @@ _TASKS = {
     "clean urls": ("cleaning", "CleanUrls"),
     "clean duplicates": ("cleaning", "CleanDuplicates"),
     "clean types": ("cleaning", "CleanTypes"),
-    "set": ("set_and_apply", "Set"),
-    "apply": ("set_and_apply", "Apply"),
+    "set": ("set_fields", "Set"),
+    "apply": ("apply_function", "Apply"),
     "audit": ("audit.accepting_findings", "AcceptFindings"),
     "undo": ("undo", "Undo"),
     "push": ("push.pushing", "Push"),

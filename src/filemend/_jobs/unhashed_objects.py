@@ -10,7 +10,7 @@ from filemend._rules.observation_rules import (
     clash,
     digests_of,
 )
-from filemend._sources.remote_storage import is_in_s3
+from filemend._sources.s3_storage import is_in_s3
 from filemend._store.backends import as_full
 from filemend._store.full_interface import FullStore, StoredFile
 from filemend._store.interface import Store

@@ -9,7 +9,7 @@ from filemend._model.errors import UsageError
 from filemend._model.job import Job
 from filemend._model.location import Location
 
-Verdict = Literal["changed", "missing", "moved", "new", "unreadable"]
+FindingKind = Literal["changed", "missing", "moved", "new", "unreadable"]
 # Why a location holds other bytes: whether or not anything has written to it.
 Cause = Literal["corrupt", "edited"]
 
@@ -36,7 +36,7 @@ UNFINISHED = ".filemend-partial"
 class Finding(Struct, frozen=True, gc=False, omit_defaults=True):
     """One place at which the sources and the catalog differ."""
 
-    verdict: Verdict
+    verdict: FindingKind
     # An absolute path or a URL. For a moved file, where it is now.
     path: str
     # The file of the catalog that this is about, if there is one.
@@ -87,7 +87,7 @@ class Audit(Struct, frozen=True):
 
     @property
     def findings(self) -> int:
-        return sum(self.counts.get(verdict, 0) for verdict in get_args(Verdict))
+        return sum(self.counts.get(verdict, 0) for verdict in get_args(FindingKind))
 
 
 def parse_kinds(names: Iterable[str]) -> frozenset[str]:

@@ -3,8 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
-from fnmatch import translate
-from functools import lru_cache
 from itertools import chain, compress
 from urllib.parse import unquote
 
@@ -13,7 +11,7 @@ from msgspec.structs import replace
 from filemend._model.file import LOCATIONS_BIT, Url, field_bit
 from filemend._model.fixity import Cause
 from filemend._model.history import Edit, EditBatch
-from filemend._model.location import Location, identity, normal_form
+from filemend._model.location import Location, identity
 from filemend._model.observation import Observation, Place
 from filemend._model.table import picker, rows_where, with_bits
 from filemend._rules.urls import WEB_SCHEMES, local_path
@@ -142,33 +140,6 @@ def cause_of_change(
         return "edited"
     is_untouched = modified == location.modified if location.modified else modified <= added()
     return "corrupt" if is_untouched else "edited"
-
-
-def is_excluded(path: str, top: str, patterns: tuple[str, ...]) -> bool:
-    """Whether a pattern matches the path, or a folder between it and `top`.
-
-    A pattern without a slash is for a name. One with a slash is for the path from `top`, or else
-    for the whole path.
-    """
-    if not patterns:
-        return False
-    path, start = normal_form(path), len(normal_form(top)) + 1
-    by_name, by_path = _matchers(patterns)
-    while len(path) >= start:
-        folder, _, name = path.rpartition("/")
-        if by_name(name) or by_path(path[start:]) or by_path(path):
-            return True
-        path = folder
-    return False
-
-
-@lru_cache(maxsize=256)
-def _matchers(patterns: tuple[str, ...]) -> list[Callable[[str], object]]:
-    """That of the patterns without a slash, and that of the others."""
-    expressions: dict[bool, list[str]] = {False: [], True: []}
-    for pattern in map(normal_form, patterns):
-        expressions["/" in pattern].append(translate(pattern.removeprefix("./")))
-    return [re.compile("|".join(some) or "(?!)").match for some in expressions.values()]
 
 
 def _rows_with_more_than_additions(edits: EditBatch) -> set[int]:

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Protocol
 from zlib import crc32
 
-from filemend._sources.faults import Damage, Skipped
+from filemend._sources.damage import Damage, Skipped
 
 # Small enough to stay in a core's cache while three digests pass over it.
 CHUNK_BYTES = 256 * 1024

@@ -16,6 +16,7 @@ from filemend._model.limits import MAX_BODY_EXPANSION, MAX_ENCODINGS
 from filemend._model.observation import Flaw, Form, FormName, Observation, Place
 from filemend._rules.type_correction import UNKNOWN
 from filemend._sources.blobs import Chunks, drain, put_back, take_head
+from filemend._sources.damage import CutError, DamageError
 from filemend._sources.decompression import (
     GZIP_MAGIC,
     ZSTD_MAGIC,
@@ -27,7 +28,6 @@ from filemend._sources.decompression import (
     inflate,
     zstd,
 )
-from filemend._sources.faults import CutError, DamageError
 from filemend._sources.hashing import Hasher, with_usual
 from filemend._sources.sniff import Sample, sniff, starts_plainly
 

@@ -9,7 +9,7 @@ from isal import igzip_lib
 from filemend._formats.compression import Decompressor as Decompressor
 from filemend._formats.compression import zstd as zstd
 from filemend._sources.blobs import CHUNK_BYTES, Chunks
-from filemend._sources.faults import CutError, DamageError
+from filemend._sources.damage import CutError, DamageError
 
 GZIP_MAGIC = b"\x1f\x8b\x08"
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"

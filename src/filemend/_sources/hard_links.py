@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from filemend._sources.faults import Damage
+from filemend._sources.damage import Damage
 from filemend._sources.local_storage import hard_link_status
 from filemend._sources.slices import END, START, HardLink, SliceResult
 from filemend._sources.storage import ReadOptions, SourceFile, is_remote

@@ -18,7 +18,7 @@ from filemend._model.history import timestamp
 from filemend._model.messages import printable
 from filemend._rules.urls import file_url
 from filemend._sources.blobs import CHUNK_BYTES, FolderListing, version_number
-from filemend._sources.faults import BROKEN_LINK, ChangedError, Damage, Skipped, unreadable
+from filemend._sources.damage import BROKEN_LINK, ChangedError, Damage, Skipped, unreadable
 
 # A write leaves a file's times as they are if it falls in the same tick of the file system's clock
 # as the last one. Where times are whole seconds, a tick may be two of them.

@@ -9,7 +9,8 @@ from msgspec.structs import asdict, replace
 
 from filemend._model.location import PLAIN_FOLDER, Root, is_under
 from filemend._model.observation import Observation
-from filemend._rules.location_rules import is_excluded, location_at
+from filemend._rules.exclusions import is_excluded
+from filemend._rules.location_rules import location_at
 from filemend._sources.bags import Bag
 from filemend._sources.ocfl import OcflObject, StorageRoot
 from filemend._sources.packages import Package, difference

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from filemend._model.digests import ALGORITHMS
-from filemend._model.fixity import Verdict
+from filemend._model.fixity import FindingKind
 from filemend._model.location import normal_form
 from filemend._model.messages import printable
 from filemend._model.observation import Observation
 from filemend._rules.urls import file_url
 from filemend._sources.blobs import read_chunks
-from filemend._sources.faults import UNREADABLE, ChangedError, cause_of
+from filemend._sources.damage import UNREADABLE, ChangedError, cause_of
 from filemend._sources.storage import open_blob
 
 LEADS_OUTSIDE = "it leads out of its bag or object"
@@ -40,7 +40,7 @@ Declared = dict[str, str]
 class Fault(NamedTuple):
     """Something wrong with a package. The reason is a clause about the path."""
 
-    verdict: Verdict
+    verdict: FindingKind
     path: str
     reason: str
 

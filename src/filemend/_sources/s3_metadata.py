@@ -15,12 +15,12 @@ from filemend._model.digests import HEX_DIGITS
 from filemend._model.errors import InputError
 from filemend._model.history import timestamp
 from filemend._model.observation import Observation
-from filemend._sources.faults import cause_of
-from filemend._sources.remote_storage import (
+from filemend._sources.damage import cause_of
+from filemend._sources.s3_storage import (
     REQUESTS_AT_ONCE,
     as_os_error,
+    bucket_and_key,
     call,
-    place_of,
     s3_filesystem,
 )
 from filemend._sources.storage import SourceFile, shown
@@ -70,7 +70,7 @@ class Head(Struct, frozen=True):
         is_opaque = (
             self.headers.get("x-amz-server-side-encryption", "AES256") != "AES256"
             or "x-amz-server-side-encryption-customer-algorithm" in self.headers
-            or place_of(self.url)["Bucket"].endswith(_DIRECTORY_BUCKET)
+            or bucket_and_key(self.url)["Bucket"].endswith(_DIRECTORY_BUCKET)
         )
         return match[1].lower() if match and not is_opaque else None
 
@@ -100,7 +100,7 @@ class Head(Struct, frozen=True):
 
 def head_of(url: str) -> tuple[Head, dict[str, Any]]:
     """With the same as botocore names it."""
-    reply = call("head_object", **place_of(url), ChecksumMode="ENABLED")
+    reply = call("head_object", **bucket_and_key(url), ChecksumMode="ENABLED")
     return Head(url, reply["ResponseMetadata"]["HTTPHeaders"]), reply
 
 
@@ -110,7 +110,7 @@ def described(address: str, is_excluded: Callable[[str], bool]) -> Generator[lis
     One that the server lists but will not describe, as when it has the customer's own key, has only
     its size.
     """
-    heads, is_there = Heads(), not place_of(address)["Key"]
+    heads, is_there = Heads(), not bucket_and_key(address)["Key"]
     try:
         for page in _pages(address):
             is_there |= bool(page)
@@ -166,7 +166,7 @@ class Heads:
 
     async def _asked(self, client: Any, url: str) -> Head | OSError:
         try:
-            reply = await client.head_object(**place_of(url), ChecksumMode="ENABLED")
+            reply = await client.head_object(**bucket_and_key(url), ChecksumMode="ENABLED")
         except client.exceptions.ClientError as error:
             status = error.response["ResponseMetadata"]["HTTPStatusCode"]
             if status not in (400, 403, 404):
@@ -206,12 +206,12 @@ class Heads:
 
 
 def _quoted_key(url: str) -> str:
-    return quote(place_of(url)["Key"], safe="/~")
+    return quote(bucket_and_key(url)["Key"], safe="/~")
 
 
 def _pages(address: str) -> Generator[dict[str, int]]:
     """Sizes by URL."""
-    bucket, key = place_of(address).values()
+    bucket, key = bucket_and_key(address).values()
     if key and isinstance(own := Heads().of([address])[0], Head):
         yield {address: own.size}
     request = {"Bucket": bucket, "Prefix": key and f"{key}/"}

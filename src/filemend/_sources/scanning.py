@@ -21,8 +21,8 @@ from filemend._model.errors import UsageError
 from filemend._model.messages import Notice, Progress, Watcher
 from filemend._model.observation import Observation
 from filemend._model.table import as_tuple
-from filemend._rules.location_rules import is_excluded
-from filemend._sources.faults import ARCHIVED_OBJECT, IS_ARCHIVED, UNREADABLE, Damage, Skipped
+from filemend._rules.exclusions import is_excluded
+from filemend._sources.damage import ARCHIVED_OBJECT, IS_ARCHIVED, UNREADABLE, Damage, Skipped
 from filemend._sources.hard_links import HardLinks
 from filemend._sources.hashing import USUAL_ALGORITHMS, with_usual
 from filemend._sources.pronom_identification import require_siegfried

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from filemend._model.limits import MAX_SIZE
 from filemend._model.observation import Flaw, Observation, Place
 from filemend._sources.blobs import Blob, OpenFile, read_chunks
-from filemend._sources.faults import ChangedError, Damage, DamageError, Skipped, unreadable
+from filemend._sources.damage import ChangedError, Damage, DamageError, Skipped, unreadable
 from filemend._sources.hashing import Hasher
 from filemend._sources.pronom_identification import puid_of
 from filemend._sources.sniff import Sample, sniff

@@ -15,10 +15,11 @@ from filemend._model.messages import printable
 from filemend._model.observation import Place
 from filemend._rules.urls import local_path
 from filemend._sources.blobs import FolderListing, OpenFile
-from filemend._sources.faults import Damage, Skipped, cause_of, unreadable
+from filemend._sources.damage import Damage, Skipped, cause_of, unreadable
 from filemend._sources.hashing import USUAL_ALGORITHMS
 from filemend._sources.local_storage import LocalStorage
-from filemend._sources.remote_storage import S3Storage, WebStorage, without_password
+from filemend._sources.s3_storage import S3Storage
+from filemend._sources.web_storage import WebStorage, without_password
 from filemend._system.filesystem import STANDARD_INPUT
 
 

@@ -11,7 +11,7 @@ from urllib3 import BaseHTTPResponse
 
 from filemend._model.limits import MAX_REDIRECTS
 from filemend._sources.blobs import CHUNK_BYTES, RemoteBlob, version_number
-from filemend._sources.faults import ChangedError
+from filemend._sources.damage import ChangedError
 from filemend._sources.web_session import TransientError, WebSession
 from filemend._system.http_policy import TransientFailure, is_transient, proxy_for, retry_after
 from filemend._system.http_transport import (

@@ -18,11 +18,17 @@ from msgspec.structs import astuple, replace
 
 from filemend._jobs.audit.moves import holders_of
 from filemend._jobs.audit.scratch_db import Expected, Found
+from filemend._jobs.evidence import InputNames, with_evidence
 from filemend._jobs.load_planner import LoadPlanner
 from filemend._jobs.plans import Plan
-from filemend._jobs.row_sources import Inputs, with_evidence
 from filemend._jobs.spool import KeyRange, SpoolWriter, encode_rows
-from filemend._jobs.spool_rows import SPOOL_NAME, Record, keyed, spooled_windows, with_group_keys
+from filemend._jobs.spool_rows import (
+    SPOOL_NAME,
+    SpoolRecord,
+    keyed,
+    spooled_windows,
+    with_group_keys,
+)
 from filemend._jobs.task import Planner, Run, Task, Window, WorkSize
 from filemend._model.dump_line import limit_violation
 from filemend._model.file import File
@@ -117,10 +123,10 @@ def spool_findings(
         records = [record for one in some for record in _records(store, one, kinds, salt)]
         records = [replace(one, line=line) for line, one in enumerate(records, rows + 1)]
         gained = with_group_keys(
-            store, Table.of(Record, [r for r in records if r.input == _GAINED])
+            store, Table.of(SpoolRecord, [r for r in records if r.input == _GAINED])
         )
-        left = keyed(Table.of(Record, [r for r in records if r.input == _LEFT]))
-        spool.add(encode_rows(Table.joined(Record, [gained.where(gained["counted"]), left])))
+        left = keyed(Table.of(SpoolRecord, [r for r in records if r.input == _LEFT]))
+        spool.add(encode_rows(Table.joined(SpoolRecord, [gained.where(gained["counted"]), left])))
         taken, rows = taken + sum(one.is_reported for one in some), rows + len(records)
     extent = WorkSize(rows, rows + sum(1 + (one.finding.verdict == "changed") for one in wanted))
     ordered = tuple(kind for kind in ACCEPTABLE if kind in kinds)
@@ -131,9 +137,11 @@ def _kind(found: Found) -> str:
     return found.finding.cause or found.finding.verdict
 
 
-def _records(store: FullStore, found: Found, kinds: Collection[str], salt: str) -> Iterator[Record]:
+def _records(
+    store: FullStore, found: Found, kinds: Collection[str], salt: str
+) -> Iterator[SpoolRecord]:
     expected, seen = found.expected, found.seen and found.seen.observation
-    record = Record(*astuple(seen)) if seen else Record()
+    record = SpoolRecord(*astuple(seen)) if seen else SpoolRecord()
     if expected is None:
         yield replace(record, input=_GAINED)
         return
@@ -142,11 +150,11 @@ def _records(store: FullStore, found: Found, kinds: Collection[str], salt: str) 
         if not flaw_against_loading(record):
             successor = _holder(store, record) or _new_ident(salt, record)
             yield replace(record, input=_GAINED, text=expected.file.ident.encode())
-        record = Record()
+        record = SpoolRecord()
     elif is_corrupt := all(clash(expected.file, form) for form in forms_of(record)):
         if "corrupt" in kinds:
             return  # The other finding at this path takes it from its file.
-        record = Record(urls=record.urls, place=record.place, id=record.id)
+        record = SpoolRecord(urls=record.urls, place=record.place, id=record.id)
     group_key = next(iter(digests_of(expected.file)), expected.file.ident)
     text = msgpack.encode(_left(expected, _kind(found), successor, is_corrupt))
     yield replace(record, input=_LEFT, group_key=group_key, text=text)
@@ -171,10 +179,10 @@ def _new_ident(salt: str, seen: Observation) -> str:
     return ident_of(sha256(f"{salt} {digests_of(seen)[0]}".encode()).digest()[:16])
 
 
-class _Findings(Inputs):
+class _Findings(InputNames):
     """Cites the audit, and for a path that has changed the files that it has left."""
 
-    def __init__(self, audit: int | None, gained: list[Record]) -> None:
+    def __init__(self, audit: int | None, gained: list[SpoolRecord]) -> None:
         super().__init__(["new locations", "old locations"])
         self._audit = audit
         self._replaced: dict[str | None, dict[str, None]] = {}
@@ -182,19 +190,19 @@ class _Findings(Inputs):
             if record.text:
                 self._replaced.setdefault(record.sha1, {})[record.text.decode()] = None
 
-    def cite(self, record: Record) -> tuple[str, int | None]:
+    def cite(self, record: SpoolRecord) -> tuple[str, int | None]:
         origin, position = super().cite(record) if record.place else (origin_of({}), None)
         replaces = tuple(self._replaced.get(record.sha1, ()))
         return with_evidence(origin, audit=self._audit, replaces=replaces), position
 
 
 def _plan(
-    audit: int | None, salt: str, store: FullStore, payload: KeyRange[Record], plan: Plan
+    audit: int | None, salt: str, store: FullStore, payload: KeyRange[SpoolRecord], plan: Plan
 ) -> None:
     records = payload.read().records()
     gained = [record for record in records if record.input == _GAINED]
     inputs = _Findings(audit, gained)
-    by_file: dict[str, list[tuple[Record, _Left]]] = {}
+    by_file: dict[str, list[tuple[SpoolRecord, _Left]]] = {}
     for record in records:
         if record.input == _LEFT:
             left = msgpack.decode(record.text, type=_Left)
@@ -213,7 +221,7 @@ def _plan(
 def _leaving(
     file: File,
     held: Iterable[Location],
-    rows: list[tuple[Record, _Left]],
+    rows: list[tuple[SpoolRecord, _Left]],
     inputs: _Findings,
     plan: Plan,
 ) -> Edit | None:
@@ -250,7 +258,7 @@ def _leaving(
     )
 
 
-def _destination(record: Record, left: _Left) -> Location | None:
+def _destination(record: SpoolRecord, left: _Left) -> Location | None:
     location = location_at(record.place, record.id) if record.place else None
     if location and left.is_corrupt:
         return replace(location, checked=now(), result="corrupt")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from filemend._jobs.audit.coverage import Coverage
 from filemend._jobs.audit.scratch_db import Expected, Found, Scratch, Seen
 from filemend._model.file import File, known_size
-from filemend._model.fixity import INTACT, UNCHANGED, UNVERIFIED, Audit, Cause, Finding, Verdict
+from filemend._model.fixity import INTACT, UNCHANGED, UNVERIFIED, Audit, Cause, Finding, FindingKind
 from filemend._model.history import now
 from filemend._model.location import Location, Result, normal_form
 from filemend._model.messages import printable
@@ -71,7 +71,7 @@ class AuditLog:
 
     def find(
         self,
-        verdict: Verdict,
+        verdict: FindingKind,
         place: Location,
         expected: Expected | None = None,
         seen: Seen | None = None,

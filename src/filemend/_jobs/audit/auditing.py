@@ -33,7 +33,7 @@ from filemend._model.history import now, timestamp
 from filemend._model.job import JobOptions
 from filemend._model.location import Location, LocationFilter
 from filemend._model.messages import Notice, Progress, Watcher, counted, printable
-from filemend._sources.faults import BROKEN_LINK, Damage
+from filemend._sources.damage import BROKEN_LINK, Damage
 from filemend._sources.packages import Package
 from filemend._sources.storage import SourceFile, address_of, find_sources, outermost, shown
 from filemend._sources.warc.headers import is_archive_name

@@ -25,7 +25,7 @@ from filemend._model.observation import Observation
 from filemend._query.quantities import parse_size, parse_span
 from filemend._rules.location_rules import location_at
 from filemend._rules.observation_rules import digests_of
-from filemend._sources.faults import ARCHIVED_OBJECT, UNREADABLE, Damage, Skipped
+from filemend._sources.damage import ARCHIVED_OBJECT, UNREADABLE, Damage, Skipped
 from filemend._sources.scanning import FINISHED, ScanBatch, scan_files
 from filemend._sources.storage import ReadOptions, SourceFile, is_remote
 

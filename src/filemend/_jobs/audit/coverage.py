@@ -16,15 +16,17 @@ from filemend._jobs.work_folders import OwnFiles
 from filemend._model.errors import UsageError
 from filemend._model.file import File
 from filemend._model.location import PLAIN_FOLDER, Location, Root, is_under, normal_form
-from filemend._rules.location_rules import is_excluded, path_of
+from filemend._rules.exclusions import is_excluded
+from filemend._rules.location_rules import path_of
 from filemend._rules.observation_rules import digests_of
 from filemend._rules.urls import WEB_SCHEMES, windows_url
-from filemend._sources.faults import BROKEN_LINK, UNREADABLE, cause_of
+from filemend._sources.damage import BROKEN_LINK, UNREADABLE, cause_of
 from filemend._sources.local_storage import LEADS_NOWHERE, modified_of
 from filemend._sources.package_discovery import HOLDS_PACKAGES, KINDS, Packages
 from filemend._sources.packages import LEADS_OUTSIDE, Package
-from filemend._sources.remote_storage import is_in_s3, without_password
+from filemend._sources.s3_storage import is_in_s3
 from filemend._sources.storage import FolderEntry, address_of, is_remote, shown, storage_of, walk
+from filemend._sources.web_storage import without_password
 
 
 class RootRules:

@@ -20,7 +20,7 @@ from filemend._jobs.importing import UpdatePlanner
 from filemend._jobs.plans import Plan
 from filemend._jobs.selection_task import report_unmatched
 from filemend._jobs.spool import KeyRange
-from filemend._jobs.spool_rows import Record, spooled_windows
+from filemend._jobs.spool_rows import SpoolRecord, spooled_windows
 from filemend._jobs.task import Planner, Run, Task, Window, WorkSize
 from filemend._model.errors import UsageError
 from filemend._model.file import OPTIONAL_FIELDS
@@ -154,7 +154,7 @@ class Backfill(Task[Store], frozen=True):
 
 
 def _plan(
-    updater: UpdatePlanner, store: Store, payload: KeyRange[Record] | FetchResults, plan: Plan
+    updater: UpdatePlanner, store: Store, payload: KeyRange[SpoolRecord] | FetchResults, plan: Plan
 ) -> None:
     if isinstance(payload, FetchResults):
         payload.plan(store, updater, plan)

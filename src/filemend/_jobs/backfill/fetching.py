@@ -19,7 +19,7 @@ from filemend._jobs.backfill.source_scan import ReadLog
 from filemend._jobs.importing import UpdatePlanner
 from filemend._jobs.plans import Plan
 from filemend._jobs.selection_task import read_positions, write_positions
-from filemend._jobs.spool_rows import Record
+from filemend._jobs.spool_rows import SpoolRecord
 from filemend._jobs.task import Run, Window
 from filemend._model.digests import OPTIONAL_ALGORITHMS
 from filemend._model.file import File, gaps
@@ -38,7 +38,7 @@ from filemend._model.outcomes import (
 from filemend._model.selection import Selection
 from filemend._model.table import Table, from_pages
 from filemend._rules.observation_rules import Policy, clash, digests_of
-from filemend._sources.faults import Damage
+from filemend._sources.damage import Damage
 from filemend._store.full_interface import FullStore, StoredFile
 from filemend._store.interface import Store
 
@@ -112,7 +112,9 @@ class FetchResults(Struct, frozen=True):
                 continue
             outcomes[one.ident] = miss.outcome
             plan.reject_file(one.ident, miss.outcome, miss.reason)
-        changes = planner.plan_updates(Table.of(File, files), Table.of(Record, forms), plan, {})
+        changes = planner.plan_updates(
+            Table.of(File, files), Table.of(SpoolRecord, forms), plan, {}
+        )
         for file, changed in zip(files, changes):
             outcomes[file.ident] = UPDATE if changed else COMPLETE
             plan.counts[outcomes[file.ident]] += 1

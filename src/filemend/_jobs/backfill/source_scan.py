@@ -11,10 +11,16 @@ from msgspec import json
 from msgspec.structs import replace
 
 from filemend._formats.chunks import Unusable
+from filemend._jobs.evidence import InputNames
 from filemend._jobs.plans import Plan
-from filemend._jobs.row_sources import Inputs
 from filemend._jobs.spool import SpoolWriter, encode_rows
-from filemend._jobs.spool_rows import SPOOL_NAME, Record, candidates, group_keys_of, with_group_keys
+from filemend._jobs.spool_rows import (
+    SPOOL_NAME,
+    SpoolRecord,
+    candidates,
+    group_keys_of,
+    with_group_keys,
+)
 from filemend._jobs.task import Run
 from filemend._jobs.unhashed_objects import unhashed_at
 from filemend._jobs.work_folders import OwnFiles
@@ -32,7 +38,7 @@ from filemend._rules.observation_rules import (
     flaw_against_loading,
     matches,
 )
-from filemend._sources.faults import Damage
+from filemend._sources.damage import Damage
 from filemend._sources.hashing import with_usual
 from filemend._sources.package_discovery import LoadedPackages
 from filemend._sources.scanning import Cursor, ScanBatch, scan_batches
@@ -108,19 +114,19 @@ def open_read_log(folder: Path, on_commit: Callable[[], None]) -> Iterator[ReadL
         yield ReadLog(db, on_commit)
 
 
-class SourceNames(Inputs):
+class SourceNames(InputNames):
     """Names a row by the place of its bytes, as it has no line in any listing."""
 
     def __init__(self) -> None:
         super().__init__([])
 
-    def reject(self, plan: Plan, record: Record, outcome: str, reason: str) -> None:
+    def reject(self, plan: Plan, record: SpoolRecord, outcome: str, reason: str) -> None:
         if outcome == COMPLETE:
             plan.counts[outcome] += record.counted
         else:
             super().reject(plan, record, outcome, reason)
 
-    def _subject(self, record: Record) -> tuple[str, None]:
+    def _subject(self, record: SpoolRecord) -> tuple[str, None]:
         assert record.place is not None
         source, offset = record.place.source, record.place.offset
         return source if offset is None else f"{source}, offset {offset}", None
@@ -185,18 +191,18 @@ class SourceReader:
         for remark in (*batch.skipped, *batch.damages):
             self._run.watch(Notice(str(remark)))
         records = [*map(self._damage_record, batch.damages), *self._records(batch.observations)]
-        self._spool.add(encode_rows(Table.of(Record, records)))
+        self._spool.add(encode_rows(Table.of(SpoolRecord, records)))
         self._log.advance(batch.cursors)
 
-    def _damage_record(self, damage: Damage) -> Record:
+    def _damage_record(self, damage: Damage) -> SpoolRecord:
         self._rows += 1
-        record = Record(place=Place(damage.source, damage.offset, damage.member))
+        record = SpoolRecord(place=Place(damage.source, damage.offset, damage.member))
         return self._unusable(record, Unusable(DAMAGED, damage.cause))
 
-    def _records(self, observations: list[Observation]) -> Iterator[Record]:
+    def _records(self, observations: list[Observation]) -> Iterator[SpoolRecord]:
         """Decides what it can at once, as all rows with one digest must later fit in memory."""
         # A revisit has no bytes of its own, and its original is read wherever it lies.
-        rows = Table.of(Record, [seen for seen in observations if seen.sha1])
+        rows = Table.of(SpoolRecord, [seen for seen in observations if seen.sha1])
         rows = with_group_keys(self._run.store, rows)
         # Many copies may be about as many duplicates, so rows that say the same are judged once.
         firsts: dict[object, int] = {}
@@ -223,14 +229,14 @@ class SourceReader:
                 changing[row] = []
                 yield replace(record, line=self._rows)
 
-    def _unhashed_at(self, record: Record) -> str | None:
+    def _unhashed_at(self, record: SpoolRecord) -> str | None:
         file = unhashed_at(self._run.store, record)
         if file is None:
             return None
         store = require_full(self._run.store, "A location")
         return file.ident if store.files.matching(self._selection, [file.position]) else None
 
-    def _changing(self, rows: Table[Record]) -> dict[int, list[str]]:
+    def _changing(self, rows: Table[SpoolRecord]) -> dict[int, list[str]]:
         """For each row that is about a selected file, the idents of those that it will change."""
         found = self._selection.among(candidates(self._run.store, rows))
         if self._selection.needs_store:
@@ -249,7 +255,7 @@ class SourceReader:
                 changing[row].append(ident)
         return changing
 
-    def _unusable(self, record: Record, why: Unusable) -> Record:
+    def _unusable(self, record: SpoolRecord, why: Unusable) -> SpoolRecord:
         if not self._run.options.rejects:
-            record = Record(record.sha1, place=record.place, counted=record.counted)
+            record = SpoolRecord(record.sha1, place=record.place, counted=record.counted)
         return replace(record, key=sort_hash(str(self._rows)), line=self._rows, unusable=why)

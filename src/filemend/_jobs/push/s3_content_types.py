@@ -26,9 +26,9 @@ from filemend._model.selection import Selection
 from filemend._rules.media_types import media_type
 from filemend._rules.observation_rules import clash, digests_of
 from filemend._rules.type_correction import UNKNOWN, judge_type, same_type
-from filemend._sources.faults import IS_ARCHIVED, cause_of
-from filemend._sources.remote_storage import call, error_code, is_in_s3, place_of
+from filemend._sources.damage import IS_ARCHIVED, cause_of
 from filemend._sources.s3_metadata import Head, Heads, head_of
+from filemend._sources.s3_storage import bucket_and_key, call, error_code, is_in_s3
 from filemend._sources.scanning import scan_batches
 from filemend._sources.storage import shown
 from filemend._store.full_interface import FullStore, StoredLocation
@@ -104,7 +104,7 @@ class S3Target(Target):
         digests: tuple[str, ...],
         watch: Watcher,
     ) -> Generator[Write | Unwritten]:
-        bucket = place_of(source)["Bucket"]
+        bucket = bucket_and_key(source)["Bucket"]
         with closing(_entries(store, source, selection)) as entries:
             for entry in entries:
                 if isinstance(entry, Write):
@@ -271,7 +271,7 @@ def _copy_request(head: Head, reply: dict[str, Any]) -> tuple[dict[str, Any], di
         raise RefusedError("it has metadata that is not ASCII, and so cannot be sent back")
     if reply.get("ObjectLockMode") or reply.get("ObjectLockLegalHoldStatus") == "ON":
         raise RefusedError("it is under an Object Lock")
-    place, kept = place_of(head.url), _attributes(head, reply)
+    place, kept = bucket_and_key(head.url), _attributes(head, reply)
     if "ServerSideEncryption" not in reply and _encrypts(place["Bucket"]):
         raise RefusedError("it is not encrypted, and the bucket would encrypt a copy")
     if _locks(place["Bucket"]):
@@ -290,7 +290,7 @@ def _checksum_of(head: Head) -> str | None:
 
 
 def _attributes(head: Head, reply: dict[str, Any]) -> dict[str, Any]:
-    place = place_of(head.url)
+    place = bucket_and_key(head.url)
     tags, acl = call("get_object_tagging", **place)["TagSet"], call("get_object_acl", **place)
     grants = sorted((grant["Permission"], _grantee(grant["Grantee"])) for grant in acl["Grants"])
     is_private = grants in ([], [("FULL_CONTROL", _grantee(acl.get("Owner", {})))])

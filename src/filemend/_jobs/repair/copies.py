@@ -17,7 +17,7 @@ from filemend._model.file import File, known_size
 from filemend._model.location import Location, is_under
 from filemend._model.observation import FormName
 from filemend._sources.blobs import Blob, Chunks, drain, read_chunks
-from filemend._sources.faults import ChangedError, DamageError, cause_of
+from filemend._sources.damage import ChangedError, DamageError, cause_of
 from filemend._sources.hashing import Hasher
 from filemend._sources.storage import is_remote, open_blob, shown
 from filemend._sources.warc.archive import body_at

@@ -33,7 +33,7 @@ from filemend._rules.location_rules import cause_of_change, path_named
 from filemend._rules.observation_rules import FIXED_FIELDS, digests_of
 from filemend._sources.bags import Bag
 from filemend._sources.blobs import drain
-from filemend._sources.faults import cause_of
+from filemend._sources.damage import cause_of
 from filemend._sources.local_storage import inode_of, modified_of, spelled_on_disk
 from filemend._sources.package_discovery import LoadedPackages
 from filemend._sources.packages import LEADS_OUTSIDE

@@ -4,7 +4,7 @@ Text and the common binary formats are told here, in microseconds. Only other bi
 port of libmagic, which takes up to milliseconds.
 """
 
-from filemend._sources.sniff.sample import Sample, Verdict
+from filemend._sources.sniff.sample import Sample, SniffedType
 from filemend._sources.sniff.sniffer import sniff, starts_plainly
 
-__all__ = ["Sample", "Verdict", "sniff", "starts_plainly"]
+__all__ = ["Sample", "SniffedType", "sniff", "starts_plainly"]

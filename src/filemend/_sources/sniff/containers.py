@@ -9,7 +9,14 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 
-from filemend._sources.sniff.sample import OLE_MAGIC, TAIL_BYTES, ZIP_MAGIC, Sample, Verdict, guess
+from filemend._sources.sniff.sample import (
+    OLE_MAGIC,
+    TAIL_BYTES,
+    ZIP_MAGIC,
+    Sample,
+    SniffedType,
+    guess,
+)
 from filemend._sources.wacz import ZIP_ERRORS, is_wacz, open_zip
 
 _OOXML = "application/vnd.openxmlformats-officedocument."
@@ -99,7 +106,7 @@ _ASF_MAGIC = bytes.fromhex("3026b2758e66cf11")
 _ASF_VIDEO, _ASF_AUDIO = bytes.fromhex("c0ef19bc4d5bcf11"), bytes.fromhex("409e69f84d5bcf11")
 
 
-def container_verdict(sample: Sample) -> Verdict | None:
+def container_verdict(sample: Sample) -> SniffedType | None:
     """None unless the file, which is not text, starts as one of these containers."""
     head = sample.head
     if head.startswith(ZIP_MAGIC):
@@ -107,14 +114,14 @@ def container_verdict(sample: Sample) -> Verdict | None:
     if head.startswith(OLE_MAGIC):
         return _ole_verdict(sample.excerpt)
     if _FIRST_BOX.match(head):
-        return Verdict(_mp4_type(sample))
+        return SniffedType(_mp4_type(sample))
     if head.startswith(_EBML_MAGIC):
-        return Verdict(_matroska_type(head))
+        return SniffedType(_matroska_type(head))
     if head.startswith(b"OggS\0"):
         kind = "video" if _OGG_VIDEO.search(head) else "audio" if _OGG_AUDIO.search(head) else None
-        return Verdict(f"{kind or 'application'}/ogg")
+        return SniffedType(f"{kind or 'application'}/ogg")
     if head.startswith(_ASF_MAGIC):
-        return Verdict(_asf_type(head))
+        return SniffedType(_asf_type(head))
     return None
 
 
@@ -133,30 +140,30 @@ def ends_as_zip(tail: bytes) -> bool:
     return len(tail.rstrip(b"\0\r\n ")) <= end <= len(tail)
 
 
-def _zip_verdict(sample: Sample) -> Verdict:
+def _zip_verdict(sample: Sample) -> SniffedType:
     with suppress(*ZIP_ERRORS), open_zip(sample) as container:
         names = container.namelist()
         if declared := _DECLARED_TYPE.fullmatch(_member(container, "mimetype").strip()):
-            return Verdict(declared[0].decode())
+            return SniffedType(declared[0].decode())
         types = _member(container, "[Content_Types].xml")
         # The default for an extension holds only for a part that has no type of its own.
         if main := _MAIN_PART.search(_DEFAULT_TYPE.sub(b"", types)) or _MAIN_PART.search(types):
             part = main[1].decode().lower()
             usual = part.replace("macroenabled", "macroenabled.12")
-            return Verdict(_TYPE_BY_MAIN_PART.get(part, usual))
+            return SniffedType(_TYPE_BY_MAIN_PART.get(part, usual))
         if is_wacz(names):
-            return Verdict("application/wacz")
+            return SniffedType("application/wacz")
         for name, mimetype in _TYPE_BY_MEMBER.items():
             if name in names:
                 has_macros = any(each.endswith("/vbaProject.bin") for each in names)
-                return Verdict("application/zip" if has_macros else mimetype)
+                return SniffedType("application/zip" if has_macros else mimetype)
         if "AndroidManifest.xml" in names and ("classes.dex" in names or "resources.arsc" in names):
-            return Verdict("application/vnd.android.package-archive")
+            return SniffedType("application/vnd.android.package-archive")
         if "META-INF/MANIFEST.MF" in names:
             # Other kinds of package are signed in the same way.
             has_classes = any(name.endswith(".class") for name in names)
-            return (Verdict if has_classes else guess)("application/java-archive")
-    return Verdict("application/zip")
+            return (SniffedType if has_classes else guess)("application/java-archive")
+    return SniffedType("application/zip")
 
 
 def _member(container: zipfile.ZipFile, name: str) -> bytes:
@@ -168,20 +175,20 @@ def _member(container: zipfile.ZipFile, name: str) -> bytes:
     return b""
 
 
-def _ole_verdict(directory: bytes) -> Verdict:
+def _ole_verdict(directory: bytes) -> SniffedType:
     whole_entries = directory[: len(directory) - len(directory) % _OLE_ENTRY.size]
     entries = list(_OLE_ENTRY.iter_unpack(whole_entries))
     names = {name.decode("utf-16-le", "replace").partition("\0")[0].lower() for name, *_ in entries}
     if _ENCRYPTED_OOXML in names:
-        return Verdict(_OLE)
+        return SniffedType(_OLE)
     if entries and (mimetype := _TYPE_BY_CLASS.get(entries[0][2])):
-        return Verdict(mimetype)
+        return SniffedType(mimetype)
     found = {_TYPE_BY_STREAM[name] for name in names & _TYPE_BY_STREAM.keys()}
     # With several, one document is embedded in another, and names do not tell which in which.
     if len(found) != 1:
-        return Verdict(_OLE)
+        return SniffedType(_OLE)
     may_be_embedded = any(kind == _OLE_STORAGE for _, kind, _ in entries)
-    return (guess if may_be_embedded else Verdict)(found.pop())
+    return (guess if may_be_embedded else SniffedType)(found.pop())
 
 
 def _mp4_type(sample: Sample) -> str:

@@ -24,7 +24,7 @@ _OLE_HEADER_BYTES = 512
 _ID3_HEADER_BYTES = 10
 
 
-class Verdict(NamedTuple):
+class SniffedType(NamedTuple):
     mimetype: str
     # The name and version of what told the type.
     sniffer: str = SNIFFER
@@ -35,9 +35,9 @@ class Verdict(NamedTuple):
     other_types: tuple[str, ...] = ()
 
 
-def guess(mimetype: str) -> Verdict:
+def guess(mimetype: str) -> SniffedType:
     """A verdict that rests on a hint, which files of other types may bear too."""
-    return Verdict(mimetype, basis="guessed")
+    return SniffedType(mimetype, basis="guessed")
 
 
 class Sample:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from filemend._sources.sniff.containers import container_verdict
-from filemend._sources.sniff.sample import ID3_HEADER, TAIL_BYTES, Sample, Verdict, guess
+from filemend._sources.sniff.sample import ID3_HEADER, TAIL_BYTES, Sample, SniffedType, guess
 
 
 class Signatures:
@@ -195,7 +195,7 @@ _FRAME_HEADER_BYTES = 6
 _FRAMES_AS_PROOF = 4
 
 
-def pdf_verdict(sample: Sample) -> Verdict | None:
+def pdf_verdict(sample: Sample) -> SniffedType | None:
     """Tells a PDF, which may start after junk, from a file that only speaks of one."""
     head = sample.head
     start = head.find(b"%PDF-", 0, _PDF_REACH + len("%PDF-"))
@@ -205,7 +205,7 @@ def pdf_verdict(sample: Sample) -> Verdict | None:
     end = sample.tail(TAIL_BYTES).rstrip(_PDF_PADDING)[-_PDF_REACH:]
     # A page that quotes a PDF's source is text throughout, and goes on after the quotation.
     if is_plain or start == 0 or _PDF_BINARY.search(head) or end.endswith(b"%%EOF"):
-        return Verdict("application/pdf", truncated=b"%%EOF" not in end)
+        return SniffedType("application/pdf", truncated=b"%%EOF" not in end)
     return None
 
 
@@ -235,19 +235,19 @@ def is_zlib(head: bytes) -> bool:
         return False
 
 
-def audio_verdict(sample: Sample) -> Verdict | None:
+def audio_verdict(sample: Sample) -> SniffedType | None:
     """Tells MP3 and AAC, which are bare frames, and whatever is behind an ID3 tag."""
     if not ID3_HEADER.match(sample.head):
         mimetype = _frames_type(sample.head.lstrip(b"\0"), 0)
-        return Verdict(mimetype) if mimetype else None
+        return SniffedType(mimetype) if mimetype else None
     sound = sample.excerpt.lstrip(b"\0")
     if mimetype := BINARY.match(sound):
-        return Verdict(mimetype)
+        return SniffedType(mimetype)
     if verdict := container_verdict(Sample(sample.excerpt)):
         return verdict
     for sync in _FRAME_SYNC.finditer(sound):
         if mimetype := _frames_type(sound, sync.start()):
-            return Verdict(mimetype)
+            return SniffedType(mimetype)
     return guess("audio/mpeg")
 
 

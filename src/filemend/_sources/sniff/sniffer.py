@@ -13,7 +13,7 @@ from filemend._sources.sniff.sample import (
     TAIL_BYTES,
     ZIP_MAGIC,
     Sample,
-    Verdict,
+    SniffedType,
     guess,
 )
 from filemend._sources.sniff.signatures import (
@@ -49,7 +49,7 @@ _ZIP = "application/zip"
 _END_BYTES = 1024
 
 
-def sniff(sample: Sample) -> Verdict:
+def sniff(sample: Sample) -> SniffedType:
     verdict = _first_verdict(sample)
     # A ZIP is read from its end, so one that is appended to an image or a program is still a ZIP.
     is_appended = not sample.head.startswith(ZIP_MAGIC) and ends_as_zip(sample.tail(_END_BYTES))
@@ -58,10 +58,10 @@ def sniff(sample: Sample) -> Verdict:
     return verdict
 
 
-def _first_verdict(sample: Sample) -> Verdict:
+def _first_verdict(sample: Sample) -> SniffedType:
     head = sample.head
     if not head:
-        return Verdict(EMPTY)
+        return SniffedType(EMPTY)
     if mimetype := DECISIVE.match(head):
         return _decisive_verdict(mimetype, sample)
     text = as_text(head)
@@ -76,7 +76,7 @@ def _first_verdict(sample: Sample) -> Verdict:
             # It is as much the script or the page that it starts as.
             return guess(_ZIP)
         if holds_zip(tail) or holds_pdf(head, tail):
-            return Verdict(UNKNOWN)
+            return SniffedType(UNKNOWN)
     return text_verdict(text, tail, is_whole=len(head) == sample.size)
 
 
@@ -89,35 +89,35 @@ def starts_plainly(head: bytes) -> bool:
     )
 
 
-def _decisive_verdict(mimetype: str, sample: Sample) -> Verdict:
+def _decisive_verdict(mimetype: str, sample: Sample) -> SniffedType:
     if mimetype == "application/postscript":
         # PDF readers accept a PostScript header, before their own or in its place.
-        return pdf_verdict(sample) or Verdict(mimetype)
+        return pdf_verdict(sample) or SniffedType(mimetype)
     if mimetype == "application/fits" and sample.size % _FITS_BLOCK_BYTES:
         # A header alone is often kept as text.
         return guess(mimetype)
-    return Verdict(mimetype)
+    return SniffedType(mimetype)
 
 
-def _binary_verdict(sample: Sample) -> Verdict:
+def _binary_verdict(sample: Sample) -> SniffedType:
     head = sample.head
     # Archives come before PDF, because one may hold a PDF so near its start that it passes for one.
     if verdict := container_verdict(sample):
         return verdict
     # A tar's first member, or its name, may lie where another format has its signature.
     if is_old_tar(head):
-        return Verdict("application/x-tar")
+        return SniffedType("application/x-tar")
     if not head.startswith(b"%PDF-") and (mimetype := BINARY.match(head)):
-        return Verdict(mimetype)
+        return SniffedType(mimetype)
     if is_zlib(head):
-        return Verdict("application/zlib")
+        return SniffedType("application/zlib")
     verdict = pdf_verdict(sample) or audio_verdict(sample) or _libmagic_verdict(head)
     if verdict.mimetype == UNKNOWN and ends_as_zip(sample.tail(TAIL_BYTES)):
-        return Verdict(_ZIP)
+        return SniffedType(_ZIP)
     return verdict
 
 
-def _libmagic_verdict(head: bytes) -> Verdict:
+def _libmagic_verdict(head: bytes) -> SniffedType:
     """Its answer under the table's name for it. One that the table lacks is withheld."""
     database, sniffer = _libmagic()
     try:
@@ -129,8 +129,8 @@ def _libmagic_verdict(head: bytes) -> Verdict:
     # It takes one in a hundred runs of noise for a DOS program, by the first byte alone.
     is_noise = name == "application/x-msdownload" and not head.startswith(b"MZ")
     if name in _MISFIRES or is_noise or row.is_text:
-        return Verdict(UNKNOWN, sniffer)
-    return Verdict(name, sniffer, basis="guessed" if row.is_doubtful else "sniffed")
+        return SniffedType(UNKNOWN, sniffer)
+    return SniffedType(name, sniffer, basis="guessed" if row.is_doubtful else "sniffed")
 
 
 @cache

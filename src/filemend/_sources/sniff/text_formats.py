@@ -12,7 +12,7 @@ from contextlib import suppress
 import msgspec
 
 from filemend._rules.media_types import HTML, TEXT
-from filemend._sources.sniff.sample import Verdict, guess
+from filemend._sources.sniff.sample import SniffedType, guess
 from filemend._sources.sniff.signatures import Signatures
 
 _WIDE_ENCODINGS = Signatures(
@@ -144,12 +144,12 @@ def as_text(head: bytes) -> bytes | None:
     return head if is_text or _LATE_HTML.match(start.lstrip()) else None
 
 
-def text_verdict(text: bytes, tail: bytes, *, is_whole: bool) -> Verdict:
+def text_verdict(text: bytes, tail: bytes, *, is_whole: bool) -> SniffedType:
     """`text` is the sample's head as `as_text` gives it."""
     # Templates that are joined leave their BOMs among the blank lines.
     text = text.lstrip(codecs.BOM_UTF8 + b" \t\r\n\f")
     if mimetype := _SIGNED.match(text):
-        return Verdict(mimetype)
+        return SniffedType(mimetype)
     if mimetype := _HINTED.match(text[:_CHECKED_BYTES]):
         return guess(mimetype)
     # Without its zero bytes, the ASCII in a wide encoding reads as it does in any other.
@@ -159,9 +159,9 @@ def text_verdict(text: bytes, tail: bytes, *, is_whole: bool) -> Verdict:
     if text.startswith((b"{", b"[")) and (verdict := _json_verdict(text, end, is_whole)):
         return verdict
     if _PAGE_END.search(end) and _LATE_HTML.search(text, 0, _CHECKED_BYTES):
-        return Verdict(HTML) if _SERVER_WARNING.match(text) else guess(HTML)
+        return SniffedType(HTML) if _SERVER_WARNING.match(text) else guess(HTML)
     mimetype = _table_type(text)
-    return guess(mimetype) if mimetype else Verdict(TEXT)
+    return guess(mimetype) if mimetype else SniffedType(TEXT)
 
 
 def _is_more_than_noise(text: bytes) -> bool:
@@ -170,7 +170,7 @@ def _is_more_than_noise(text: bytes) -> bool:
     return undecodable * 5 <= len(text) or text.endswith(b"\n")
 
 
-def _markup_verdict(text: bytes, end: bytes) -> Verdict | None:
+def _markup_verdict(text: bytes, end: bytes) -> SniffedType | None:
     root = _PROLOG_AND_ROOT.match(text)
     assert root is not None, "the pattern matches nothing at all, too"
     name, attributes = (root["name"] or b"").lower(), (root["attributes"] or b"").lower()
@@ -189,29 +189,29 @@ def _markup_verdict(text: bytes, end: bytes) -> Verdict | None:
         if not _PAGE_PART.search(text) and _is_markdown(text, end):
             return None
         is_xhtml = is_declared_xml and (b"/1999/xhtml" in attributes or b"xhtml" in doctype)
-        return Verdict("application/xhtml+xml" if is_xhtml else HTML)
+        return SniffedType("application/xhtml+xml" if is_xhtml else HTML)
     if name == b"article" and _JATS.search(opening):
-        return Verdict("application/jats+xml")
+        return SniffedType("application/jats+xml")
     if name == b"article" and is_declared_xml and b"docbook" not in opening.lower():
         return guess("application/jats+xml")
     is_closed = end.lower().endswith((name + b">", b"/>", b"-->"))
     if name in _XML_TYPES and _XML_TYPES[name][1] in attributes and (is_declared_xml or is_closed):
-        return Verdict(_XML_TYPES[name][0])
+        return SniffedType(_XML_TYPES[name][0])
     if is_declared_xml:
-        return Verdict("text/xml")
+        return SniffedType("text/xml")
     # Comments may fill the whole head.
     if not name and text.startswith(b"<!--") and _PAGE_END.search(end):
         return guess(HTML)
     # HTML's `meta` is nothing but its attributes.
     if not is_foreign and _HTML_ELEMENT.fullmatch(name) and (attributes or name != b"meta"):
         if _PAGE_START.match(text):
-            return Verdict(HTML)
+            return SniffedType(HTML)
         if _is_markdown(text, end):
             return None
         is_page = _PAGE_END.search(end) or name in _OPENING_ELEMENTS
-        return Verdict(HTML) if is_page and _PAGE_CONTENT.search(text) else guess(HTML)
+        return SniffedType(HTML) if is_page and _PAGE_CONTENT.search(text) else guess(HTML)
     if name and (doctype or b"xmlns" in attributes):
-        return (Verdict if is_closed else guess)("text/xml")
+        return (SniffedType if is_closed else guess)("text/xml")
     return guess("text/xml") if name and end.lower().endswith(b"</%b>" % name) else None
 
 
@@ -225,18 +225,20 @@ def _is_other_xml(root: bytes, text: bytes) -> bool:
     return text.startswith(b"<?xml") and bool(root) and not _HTML_ELEMENT.fullmatch(root)
 
 
-def _json_verdict(text: bytes, end: bytes, is_whole: bool) -> Verdict | None:
+def _json_verdict(text: bytes, end: bytes, is_whole: bool) -> SniffedType | None:
     first_line, _, rest = text.partition(b"\n")
     if rest.startswith(b"{") and _is_json(first_line):
         lines = rest[:_CHECKED_BYTES].splitlines()
         is_uniform = end.endswith(b"}") and all(line.startswith(b"{") for line in lines if line)
-        return (Verdict if is_uniform else guess)("application/x-ndjson")
+        return (SniffedType if is_uniform else guess)("application/x-ndjson")
     has_object = _JSON_START.match(text) is not None
     if is_whole:
         # A note such as `[1]` is JSON only by chance.
-        return (Verdict if has_object else guess)("application/json") if _is_json(text) else None
+        return (
+            (SniffedType if has_object else guess)("application/json") if _is_json(text) else None
+        )
     if has_object:
-        return (Verdict if end.endswith((b"}", b"]")) else guess)("application/json")
+        return (SniffedType if end.endswith((b"}", b"]")) else guess)("application/json")
     return None
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from filemend._model.limits import MAX_ARCHIVE_EXPANSION
 from filemend._sources.blobs import CHUNK_BYTES, Blob, Chunks, put_back, take_head
+from filemend._sources.damage import DamageError
 from filemend._sources.decompression import (
     GZIP_MAGIC,
     ZSTD_MAGIC,
@@ -16,7 +17,6 @@ from filemend._sources.decompression import (
     inflate,
     zstd,
 )
-from filemend._sources.faults import DamageError
 
 DICTIONARY_MAGIC = b"\x5d\x2a\x4d\x18"
 _MAX_DICTIONARY_BYTES = 32 * 1024 * 1024

@@ -12,7 +12,7 @@ from filemend._model.observation import Flaw, Form, FormName, Observation, Place
 from filemend._rules.urls import CRAWLED_SCHEMES, capture_urls
 from filemend._sources.blobs import CHUNK_BYTES, Chunks, drain, put_back, take_head
 from filemend._sources.body_decoding import body_chunks, is_successful, read_body
-from filemend._sources.faults import CutError, DamageError
+from filemend._sources.damage import CutError, DamageError
 from filemend._sources.hashing import Hasher, with_usual
 from filemend._sources.warc.byte_stream import Stream
 from filemend._sources.warc.headers import START_BYTES, WARC, Layout, RecordHeader

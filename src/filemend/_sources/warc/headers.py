@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from filemend._model.digests import Digest, digest_from
 from filemend._model.limits import MAX_HEADER_BYTES
-from filemend._sources.faults import CutError, DamageError
+from filemend._sources.damage import CutError, DamageError
 from filemend._sources.warc.byte_stream import Stream
 
 # A record's start is told within this many bytes.

@@ -12,7 +12,7 @@ from starlette.responses import Response
 from filemend._catalog.served_catalog import ServedCatalog
 from filemend._model.errors import ConflictError, UsageError
 from filemend._model.file import Status
-from filemend._model.fixity import Audit, Finding, Report, Verdict
+from filemend._model.fixity import Audit, Finding, FindingKind, Report
 from filemend._model.history import timestamp
 from filemend._model.job import Job
 from filemend._model.messages import counted
@@ -74,7 +74,9 @@ class AuditView(Struct, frozen=True):
 def audit(context: RequestContext) -> Response:
     catalog, here = context.catalog, context.here
     audit, verdict = catalog.recorded_audit(here.audit), here.query.get("verdict")
-    verdicts = {name: audit.counts[name] for name in get_args(Verdict) if audit.counts.get(name)}
+    verdicts = {
+        name: audit.counts[name] for name in get_args(FindingKind) if audit.counts.get(name)
+    }
     found = {}
     if verdict in (None, *verdicts):
         found = catalog.findings_page(

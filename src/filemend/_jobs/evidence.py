@@ -8,7 +8,7 @@ from msgspec import Struct, json
 
 from filemend._formats.json_rows import reject_line
 from filemend._jobs.plans import Plan
-from filemend._jobs.spool_rows import Record
+from filemend._jobs.spool_rows import SpoolRecord
 from filemend._model.history import origin_of
 from filemend._model.job import Reject
 from filemend._model.observation import Form, Place
@@ -25,25 +25,25 @@ _MOST_COMPARED = 5
 _stated = attrgetter(*FIXED_FIELDS, "mimetype", "basis")
 
 
-class Inputs:
+class InputNames:
     """Names where a record came from, in evidence and in rejects."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self._names = names
         self._origins = [origin_of({"input": name}) for name in names]
 
-    def cite(self, record: Record) -> tuple[str, int | None]:
+    def cite(self, record: SpoolRecord) -> tuple[str, int | None]:
         """The origin and position of evidence: where the bytes lay if known, or else the line."""
         return self._cite(record.place, record.forms, record.input, record.line)
 
-    def cite_all(self, rows: Table[Record]) -> tuple[list[str], Sequence[int | None]]:
+    def cite_all(self, rows: Table[SpoolRecord]) -> tuple[list[str], Sequence[int | None]]:
         if not rows.has("place"):
             return list(map(self._origins.__getitem__, rows["input"])), rows["line"]
         columns = (rows[name] for name in ("place", "forms", "input", "line"))
         origins, positions = transposed(map(self._cite, *columns), 2)
         return list(origins), positions
 
-    def reject(self, plan: Plan, record: Record, outcome: str, reason: str) -> None:
+    def reject(self, plan: Plan, record: SpoolRecord, outcome: str, reason: str) -> None:
         if record.counted:
             name, line = self._subject(record)
             plan.reject(
@@ -51,7 +51,12 @@ class Inputs:
             )
 
     def reject_disagreeing(
-        self, plan: Plan, records: Sequence[Record], ident: str | None, *, on_types: bool = True
+        self,
+        plan: Plan,
+        records: Sequence[SpoolRecord],
+        ident: str | None,
+        *,
+        on_types: bool = True,
     ) -> None:
         """Rejects rows about one file that disagree. Each names a row that it disagrees with."""
         overall = disagreement(records, on_types=on_types)
@@ -67,7 +72,7 @@ class Inputs:
                 plan, record, CONFLICT, f"{reason} (file {ident})" if ident else str(reason)
             )
 
-    def usable(self, rows: Table[Record], plan: Plan) -> Table[Record]:
+    def usable(self, rows: Table[SpoolRecord], plan: Plan) -> Table[SpoolRecord]:
         """Rejects the unusable rows, and gives the others."""
         if not rows.has("unusable"):
             return rows
@@ -83,10 +88,10 @@ class Inputs:
             return self._origins[input], line
         return _origin(place, forms[0].name if forms else "decoded"), place.offset
 
-    def _subject(self, record: Record) -> tuple[str, int | None]:
+    def _subject(self, record: SpoolRecord) -> tuple[str, int | None]:
         return self._names[record.input], record.line
 
-    def _describe(self, record: Record, outcome: str, reason: str) -> Reject:
+    def _describe(self, record: SpoolRecord, outcome: str, reason: str) -> Reject:
         name, line = self._subject(record)
         seen = record if digests_of(record) or record.revisit else None
         text = reject_line(

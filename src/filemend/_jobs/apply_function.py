@@ -1,9 +1,8 @@
-"""`set` and `apply`: the selected files get the operator's values, or what a function makes."""
+"""`apply`: the selected files become what the caller's function makes of them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import compress, islice
-from operator import not_
+from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -15,7 +14,7 @@ from filemend._formats.json_rows import read_line
 from filemend._jobs.plans import Plan
 from filemend._jobs.selection_task import FileBatch, Rule, SelectionTask
 from filemend._jobs.task import Run, WorkSize
-from filemend._model.dump_line import limit_violation, whole_line
+from filemend._model.dump_line import whole_line
 from filemend._model.errors import UsageError
 from filemend._model.file import File, plain
 from filemend._model.history import Edit, EditBatch, origin_of
@@ -23,67 +22,11 @@ from filemend._model.messages import Progress, printable
 from filemend._model.outcomes import CONFLICT, INVALID
 from filemend._model.selection import Selection
 from filemend._model.table import Table
-from filemend._query.assignments import Assignment
 from filemend._rules.observation_rules import FIXED_FIELDS, clash
 from filemend._store.full_interface import FullStore, StoredFile
 from filemend._system.filesystem import sync, wrap_os_errors
 
 _RESULTS = "results"
-_UNBOUNDED_FIELDS = "urls", "release_ids", "extra"
-
-
-class Set(SelectionTask, frozen=True):
-    kind: ClassVar[str] = "set"
-    assignment: Assignment
-    # As the user wrote them, for the evidence.
-    where: tuple[str, ...]
-
-    @classmethod
-    def of(cls, assignment: Assignment, selection: Selection, where: Sequence[str]) -> Self:
-        return cls(selection, assignment, tuple(map(printable, where)))
-
-    def description(self) -> str:
-        keys = (f"extra.{key}" for key in self.assignment.extra_keys)
-        return f"Set {', '.join([*self.assignment.fields(), *keys])}."
-
-    def purpose(self) -> Any:
-        return self.assignment
-
-    def rule(self) -> Rule:
-        return partial(_plan_set, self.assignment, origin_of({"rule": "set", "where": self.where}))
-
-
-def _plan_set(
-    assignment: Assignment,
-    origin: str,
-    store: FullStore,
-    files: Table[StoredFile],
-    plan: Plan,
-    notes: None,
-) -> None:
-    columns = {}
-    if keys := assignment.extra_keys:
-        has_keys = [isinstance(extra, dict | None) for extra in files["extra"]]
-        for ident in files.where(not one for one in has_keys)["ident"]:
-            plan.reject_file(
-                ident, CONFLICT, "its extra is not an object, so it has no keys to set"
-            )
-        files = files.where(has_keys)
-        columns["extra"] = [_with_keys(extra, keys) for extra in files["extra"]]
-    columns |= {name: [value] * len(files) for name, value in assignment.fields().items()}
-    after = files.replace(**columns)
-    if columns.keys() & _UNBOUNDED_FIELDS:
-        reasons = list(map(limit_violation, after.records()))
-        for ident, reason in compress(zip(files["ident"], reasons), reasons):
-            plan.reject_file(ident, CONFLICT, f"it would have {reason}")
-        files, after = files.where(map(not_, reasons)), after.where(map(not_, reasons))
-    plan.add_changes(EditBatch.between(files, after, origin=[origin] * len(files)))
-
-
-def _with_keys(extra: dict[str, Any] | None, keys: dict[str, str | None]) -> Any:
-    old = extra or {}
-    new = {key: value for key, value in (old | keys).items() if keys.get(key, "") is not None}
-    return extra if new == old else new or None
 
 
 class _Result(Struct, frozen=True, array_like=True):
@@ -139,7 +82,7 @@ class Apply(SelectionTask, frozen=True):
         with wrap_os_errors(f"read {path}"), path.open("rb") as lines:
             results = map(decode, islice(lines, start, None))
             for batch in super().batches(run, start):
-                yield replace(batch, notes=dict(zip(batch.positions, results)))
+                yield replace(batch, prepared=dict(zip(batch.positions, results)))
 
     def rule(self) -> Rule:
         return partial(_plan_results, origin_of({"rule": "apply", "function": self.name}))

@@ -1,6 +1,5 @@
-"""Files at s3:// and http(s):// URLs, read by ranges. Their libraries load on first use."""
+"""Objects at s3:// URLs, read by ranges, and requests to S3. Its libraries load on first use."""
 
-import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,35 +9,13 @@ from urllib.parse import quote
 from filemend._model.errors import FilemendError, missing_extra
 from filemend._model.file import Url
 from filemend._model.history import timestamp
-from filemend._model.messages import printable
 from filemend._sources.blobs import FolderListing, OpenFile, RemoteBlob, version_number
-from filemend._sources.faults import IS_ARCHIVED, ChangedError
+from filemend._sources.damage import IS_ARCHIVED, ChangedError
 
 REQUESTS_AT_ONCE = 64
 
 # botocore retries a request, but not a body that breaks off.
 _SECONDS_BEFORE_RETRIES = (0.5, 2)
-_PASSWORD = re.compile(r"(?<=://)[^/?#]*@")
-
-
-class WebStorage:
-    has_folders = False
-
-    def check_exists(self, address: str) -> None:
-        self.listing(address)
-
-    def listing(self, address: str) -> FolderListing:
-        from filemend._sources.web_files import state_of
-
-        return [(address, state_of(address).size or 0)]
-
-    def open(self, address: str) -> OpenFile:
-        from filemend._sources.web_files import WebFile
-
-        return WebFile(address)
-
-    def url(self, address: str) -> Url:
-        return Url(printable(without_password(address)), "web")
 
 
 class S3Storage:
@@ -74,10 +51,6 @@ def is_in_s3(source: object) -> bool:
     return isinstance(source, str) and source.startswith("s3://")
 
 
-def without_password(url: str) -> str:
-    return _PASSWORD.sub("", url, 1)
-
-
 def error_code(error: BaseException | None) -> str | None:
     """S3's own name for the error that lies behind this one."""
     while error and not isinstance(getattr(error, "response", None), dict):
@@ -89,7 +62,7 @@ class _S3File(RemoteBlob):
     """s3fs's own files misread a key that ends in a slash, or that holds `?versionId=`."""
 
     def __init__(self, url: str) -> None:
-        self._place = place_of(url)
+        self._place = bucket_and_key(url)
         head = call("head_object", **self._place)
         self.size, self._etag = self._state = _state(head)
         self.version = version_number(self._state)
@@ -135,9 +108,9 @@ class _S3File(RemoteBlob):
 
 def _size_of(url: str) -> int | None:
     """None for a folder. Raises OSError if it is neither that nor an object."""
-    if place_of(url)["Key"] and not url.endswith("/"):
+    if bucket_and_key(url)["Key"] and not url.endswith("/"):
         with suppress(FileNotFoundError):
-            return int(call("head_object", **place_of(url))["ContentLength"])
+            return int(call("head_object", **bucket_and_key(url))["ContentLength"])
     with as_os_error():
         s3_filesystem().info(url)
     return None
@@ -175,7 +148,7 @@ def as_os_error() -> Iterator[None]:
         raise OSError(str(error) or type(error).__name__) from error
 
 
-def place_of(url: str) -> dict[str, str]:
+def bucket_and_key(url: str) -> dict[str, str]:
     """As a request's parameters."""
     bucket, _, key = url.removeprefix("s3://").partition("/")
     return {"Bucket": bucket, "Key": key}
