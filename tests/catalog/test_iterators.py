@@ -90,6 +90,15 @@ def test_iter_changes_gives_what_paging_does(catalog):
     assert list(catalog.iter_changes(1, field="md5")) == []
 
 
+def test_iter_changes_narrows_to_a_pair_of_types(catalog):
+    catalog.set("mimetype=image/png", all=True)
+    catalog.set("mimetype=image/gif", where=[f"ident={ident(5)}"])
+    job = catalog.set("mimetype=text/html", all=True)
+    (change,) = catalog.iter_changes(job.id, types=("image/gif", "text/html"))
+    assert change.after.ident == ident(5)
+    assert len(list(catalog.iter_changes(job.id, types=("image/png", "text/html")))) == FILES - 1
+
+
 def test_changes_warns_its_caller_only_when_it_stops_unasked(catalog, tmp_path):
     with pytest.warns(UserWarning, match="first 100 changes of job 1") as caught:
         assert len(catalog.changes(1)) == 100

@@ -3,12 +3,13 @@
 import gzip
 import io
 import json
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
 import filemend
-from filemend import Catalog, File, JobOptions, NotFoundError, UsageError
+from filemend import Catalog, File, InputError, JobOptions, NotFoundError, UsageError
 from tests.support.samples import body, dumped, ident, jsonl, row, sha1
 
 ROWS = [row(0), row(1)]
@@ -74,6 +75,34 @@ def test_what_is_no_input_is_refused(catalog, wrong):
     with pytest.raises(UsageError, match=r"not (int|NoneType|dict)"):
         catalog.import_(wrong)
     assert len(catalog.jobs()) == 1
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [None, {"size": object()}, File(ident(7), extra=[float("inf")])],
+    ids=["None", "dict", "File"],
+)
+def test_a_row_that_json_cannot_hold_is_named(catalog, wrong):
+    with pytest.raises(UsageError, match="Row 2 "):
+        catalog.import_([row(0), wrong])
+    assert catalog.status().incomplete == 3
+
+
+@pytest.mark.parametrize("spelled", [str, Path])
+def test_a_list_of_paths_is_not_taken_for_rows(catalog, tmp_path, spelled):
+    with pytest.raises(UsageError, match=r"load\(\*paths\)"):
+        catalog.load([spelled(tmp_path)])
+
+
+def test_the_file_that_the_callers_rows_could_not_read_is_named(catalog, tmp_path):
+    with pytest.raises(InputError, match="sidecar"):
+        catalog.import_(path.read_text() for path in [tmp_path / "sidecar"])
+
+
+@pytest.mark.parametrize("number", [float("nan"), float("-inf")])
+def test_a_number_that_json_lacks_is_not_stored_as_null(catalog, number):
+    job = catalog.apply(lambda file: replace(file, extra={"scores": [number]}))
+    assert job.counts == {"total": 3, "invalid": 3}
 
 
 def test_a_function_is_a_job_with_dry_run_review_and_undo(catalog):
@@ -146,6 +175,14 @@ def test_an_os_error_of_the_function_stays_its_own(catalog, tmp_path):
     ("call", "error"),
     [
         (lambda catalog: catalog.iter_changes(catalog.job(1)), UsageError),
+        (lambda catalog: catalog.undo(catalog.job(1)), UsageError),
+        (lambda catalog: catalog.undo(None), UsageError),
+        (lambda catalog: catalog.undo_jobs(catalog.jobs()), UsageError),
+        (lambda catalog: catalog.resume(catalog.job(1)), UsageError),
+        (lambda catalog: catalog.accept(catalog.job(1)), UsageError),
+        (lambda catalog: catalog.reject(catalog.job(1)), UsageError),
+        (lambda catalog: catalog.drop(catalog.job(1), conflicts=True), UsageError),
+        (lambda catalog: filemend.scan(io.BytesIO(b"\0")), UsageError),
         (lambda catalog: catalog.changes(1, limit=-1), UsageError),
         (lambda catalog: catalog.decisions(99), NotFoundError),
         (lambda catalog: catalog.load(".", encoding="utf-8"), UsageError),

@@ -35,6 +35,9 @@ def test_size_ranges_hold_their_ends_and_intersect(conditions, least, most):
         ("colour=red", "none of the fields"),
         ("missing:colour", "none of the fields"),
         ("mimetype=", "missing:mimetype"),
+        ("mimetype=text/plain and size<5000", "second condition"),
+        ("name=*.tif OR type = image/png", "second condition"),
+        ("url~example.org && not:missing:md5", "second condition"),
         ("mimetype~pdf", "cannot be compared"),
         ("size!~1", "cannot be compared"),
         ("not:size!=1", "negated twice"),
@@ -102,6 +105,11 @@ def test_a_line_without_a_key_is_refused(tmp_path, text, line):
     (tmp_path / "keys").write_text(text)
     with pytest.raises(InputError, match=f"line {line}: "):
         read_keys(str(tmp_path / "keys"))
+
+
+def test_a_name_may_hold_the_word_and():
+    (condition,) = parse_selection(["name=Pride and Prejudice: a novel.pdf"]).located
+    assert condition.value == "Pride and Prejudice: a novel.pdf"
 
 
 def test_too_many_keys_are_refused(tmp_path, monkeypatch):

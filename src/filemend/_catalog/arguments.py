@@ -49,10 +49,17 @@ def conditions_in(where: Iterable[str] | None) -> Sequence[str]:
     return where if isinstance(where, str) else tuple(where or ())
 
 
+def job_id(job: object) -> int:
+    """What a program has passed for a job, which is often the `Job` itself."""
+    if not isinstance(job, int):
+        raise UsageError("Give a job's `id`. A dry run has none.")
+    return job
+
+
 def target_for(name: int | str) -> int | str:
     """A job's id or an editgroup's ident."""
-    if isinstance(name, int):
-        return name
+    if not isinstance(name, str):
+        return job_id(name)
     if ident := parse_ident(name.removeprefix("editgroup_")):
         return ident
     if name.isascii() and name.isdigit() and len(name) < 20:

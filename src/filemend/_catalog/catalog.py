@@ -19,6 +19,7 @@ from filemend._catalog.arguments import (
     check_warning_kind,
     conditions_in,
     files_for,
+    job_id,
     target_for,
 )
 from filemend._catalog.roles import require_editor
@@ -374,7 +375,8 @@ class Catalog:
         """Stores what a function makes of each selected file, as one job. None changes nothing.
 
         The function runs in this process, on all the files before the first edit is made. A result
-        that changes a size or a digest that the file has is a `conflict`, and is not stored.
+        that changes a size or a digest that the file has is a `conflict`, and is not stored. A
+        size of 0 counts as missing, unless the file has the SHA-1 of no bytes.
         """
         from filemend._jobs.apply_function import Apply
 
@@ -487,24 +489,24 @@ class Catalog:
             raise UsageError(
                 "A rejects file is of one job. Undo the jobs one by one to get theirs."
             )
-        turns = jobs_to_undo(self._store, jobs, self._watch)
+        turns = jobs_to_undo(self._store, map(job_id, jobs), self._watch)
         return [self.undo(job, options=options) for job in turns]
 
     def resume(self, job: int) -> Job:
         from filemend._jobs.engine import resume_job
 
-        return resume_job(self._store, job, self._watch)
+        return resume_job(self._store, job_id(job), self._watch)
 
     def accept(self, job: int, *, editor: str | None = None) -> Review:
         """`editor`, here and below, is the reviewer. The default is as for a job's editor."""
         from filemend._jobs.review import accept_job
 
-        return accept_job(self._store, job, editor, self._watch)
+        return accept_job(self._store, job_id(job), editor, self._watch)
 
     def reject(self, job: int, *, editor: str | None = None) -> Review:
         from filemend._jobs.review import reject_job
 
-        return reject_job(self._store, job, editor)
+        return reject_job(self._store, job_id(job), editor)
 
     def drop(
         self,
@@ -525,7 +527,7 @@ class Catalog:
         if not (files or types or conflicts):
             raise UsageError("Say which edits to drop: by their files, --types or --conflicts.")
         found = [file for key in files for file in files_for(store, key)]
-        return drop_from_job(store, job, editor, found, types, conflicts)
+        return drop_from_job(store, job_id(job), editor, found, types, conflicts)
 
     def decisions(self, target: int | str) -> list[Decision]:
         """Who accepted, rejected or dropped what of a job or an editgroup: the last hundred."""
@@ -538,9 +540,7 @@ class Catalog:
         return self._store.jobs.page()
 
     def job(self, job: int) -> Job:
-        if job is None or isinstance(job, Job):
-            raise UsageError("Give a job's `id`. A dry run has none.")
-        return self._store.jobs.get(job)
+        return self._store.jobs.get(job_id(job))
 
     def changes(
         self,
@@ -577,12 +577,14 @@ class Catalog:
             )
         return list(map(_plain_change, changes))
 
-    def iter_changes(self, job: int, *, field: str | None = None) -> Iterator[Change]:
-        """All of a job's edits, or those that change a field, read a batch at a time."""
+    def iter_changes(
+        self, job: int, *, field: str | None = None, types: tuple[str, str] | None = None
+    ) -> Iterator[Change]:
+        """All that `changes` gives page by page, read a batch at a time."""
         check_field(field)
         self.job(job)
-        pages = all_changes(lambda after, n: self.changes(job, field=field, after=after, limit=n))
-        return self._iterate(pages)
+        page = partial(self.changes, job, field=field, types=types)
+        return self._iterate(all_changes(lambda after, n: page(after=after, limit=n)))
 
     def rejects(self, job: int) -> list[Reject]:
         """The job's first thousand rejects of each outcome."""

@@ -109,7 +109,9 @@ def _reading(name: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        message = f"Cannot read {name}: {error.strerror or error}."
+        # A program's own iterable may have failed on any file.
+        where = name if error.filename in (None, name) else error.filename
+        message = f"Cannot read {where}: {error.strerror or error}."
         if isinstance(error, IsADirectoryError):
             message += (
                 " Name the listings in it, or give the folder to `load`, `scan` or `backfill`."

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import islice
+from itertools import count, islice
 from typing import Any, BinaryIO
 from urllib.parse import quote, unquote
 
@@ -18,7 +18,7 @@ from filemend._formats.json_rows import scan_line
 from filemend._formats.jsonlines import JsonLinesParser
 from filemend._formats.listing_input import MAPPED_FIELDS, Input, paths_found
 from filemend._formats.registry import FORMATS, KEYED, READERS, reader_for
-from filemend._model.dump_line import whole_line
+from filemend._model.dump_line import checked_line
 from filemend._model.errors import InputError, UsageError
 from filemend._model.file import File
 from filemend._model.observation import Observation
@@ -100,7 +100,7 @@ def as_stream(source: object, encoding: str | None = None) -> BinaryIO:
         return stream_of(map(_encoded, map(checked, _pieces(source))), path)
     if isinstance(source, str | bytes | Mapping) or not isinstance(source, Iterable):
         raise UsageError(f"Give an open file or an iterable of rows, not {type(source).__name__}.")
-    return stream_of(map(_line, map(checked, source)))
+    return stream_of(map(_line, count(1), map(checked, source)))
 
 
 def _check_options(format: str | None, columns: Mapping[str, str]) -> None:
@@ -156,20 +156,36 @@ def _pieces(file: Any) -> Iterator[str | bytes]:
         raise InputError(f"Cannot read {input_label(file)}: {error}") from error
 
 
-def _line(row: object) -> bytes:
+def _line(number: int, row: object) -> bytes:
+    if number == 1 and _is_a_path(row):
+        raise UsageError("A list holds rows. Give each path as an argument, as in load(*paths).")
     try:
         match row:
             case Observation():
                 return scan_line(row)
             case File():
-                return whole_line(row)
+                return checked_line(row)
             case dict():
-                return json.encode(row, enc_hook=os.fspath) + b"\n"
+                return json.encode(row, enc_hook=_path_as_text) + b"\n"
             case str() | bytes():
                 return _encoded(row).removesuffix(b"\n") + b"\n"
     except (TypeError, ValueError, RecursionError) as error:
-        raise UsageError(f"A row cannot be written as a line of a listing: {error}.") from error
-    raise UsageError(f"A row is an Observation, File, dict or line, not {type(row).__name__}.")
+        raise UsageError(f"Row {number} cannot be written as JSON: {error}.") from error
+    raise UsageError(
+        f"Row {number} must be an Observation, File, dict or line, not {type(row).__name__}."
+    )
+
+
+def _is_a_path(row: object) -> bool:
+    """A bare digest is a row, even in a folder whose files are named by theirs."""
+    is_name = isinstance(row, str) and not row.isalnum() and os.path.lexists(row)
+    return is_name or isinstance(row, os.PathLike)
+
+
+def _path_as_text(value: object) -> str:
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    raise TypeError(f"it holds a value of the type {type(value).__name__}")
 
 
 def _encoded(text: str | bytes) -> bytes:

@@ -32,6 +32,7 @@ class Registration(NamedTuple):
     module: str
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
+    # Whether it reads a table, whose columns `--map` can name.
     has_columns: bool = False
 
     def load(self) -> FormatModule:
@@ -40,6 +41,7 @@ class Registration(NamedTuple):
 
 _SUMS = tuple(f"{name}sum" for name in sorted(ALGORITHMS))
 REGISTRY = (
+    # One input may mix the lines of a dump with other rows, so `jsonlines` reads them all.
     Registration("dump", writes=("dump",)),
     Registration("jsonlines", reads=("file-meta", "dump"), writes=("file-meta",)),
     Registration("json_arrays", reads=("json",)),

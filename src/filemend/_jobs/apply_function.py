@@ -14,7 +14,7 @@ from filemend._formats.json_rows import read_line
 from filemend._jobs.plans import Plan
 from filemend._jobs.selection_task import FileBatch, Rule, SelectionTask
 from filemend._jobs.task import Run, WorkSize
-from filemend._model.dump_line import whole_line
+from filemend._model.dump_line import checked_line
 from filemend._model.errors import UsageError
 from filemend._model.file import File, plain
 from filemend._model.history import Edit, EditBatch, origin_of
@@ -112,7 +112,7 @@ def _checked(file: File, made: File) -> File | Unusable:
     if (made.ident, made.state, made.redirect) != (file.ident, "active", None):
         return Unusable(INVALID, "the function changed its ident, state or redirect")
     try:
-        read = read_line(whole_line(replace(made, revision=file.revision)))
+        read = read_line(checked_line(replace(made, revision=file.revision)))
     except (TypeError, ValueError, RecursionError) as error:
         return Unusable(INVALID, f"the function gave a value that JSON cannot hold: {error}")
     if isinstance(read, Unusable):

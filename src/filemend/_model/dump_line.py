@@ -1,9 +1,10 @@
 """A file as a line of a Fatcat dump, and the rule that keeps each such line loadable."""
 
 from collections.abc import Sequence
+from json import dumps
 from typing import Any
 
-from msgspec import Struct, json
+from msgspec import Struct, json, to_builtins
 
 from filemend._model.file import OPTIONAL_FIELDS, File, Url
 from filemend._model.limits import MAX_CONTENT_BYTES, MAX_SCOPE_LENGTH, MAX_URLS
@@ -55,6 +56,14 @@ def whole_line(file: File, **more: object) -> bytes:
     optional = {name: getattr(file, name) for name in OPTIONAL_FIELDS}
     line, rest = dump_lines([file]), {name: one for name, one in (optional | more).items() if one}
     return line[:-2] + b"," + json.encode(rest)[1:] + b"\n" if rest else line
+
+
+def checked_line(file: File) -> bytes:
+    """`whole_line` of a program's file. Raises TypeError or ValueError if JSON cannot hold it."""
+    if file.extra is not None:
+        # msgspec would write NaN and the infinities as null.
+        dumps(to_builtins(file.extra), allow_nan=False)
+    return whole_line(file)
 
 
 def room_in(file: File) -> int:

@@ -31,7 +31,10 @@ _SYNTAX = (
 )
 _OF_LOCATIONS = ("path", "name", "id", "result", "checked")
 _COMPARABLE = ("ident", *(name for name in CONTENT_FIELDS if name != "extra"))
+_FIELDS = (*_COMPARABLE, *_OF_LOCATIONS, "copies", "job")
 _CONDITION = re.compile(r"\s*([\w-]+)\s*(>=|<=|!=|!~|==|[=<>~:])(.*)", re.DOTALL)
+_JOINED = re.compile(r"\s(?:and|or|&&|\|\|)\s+(?:not[:\s])?([\w-]+)\s*(?:[=<>~:]|![=~])", re.I)
+_OTHER_NAMES = {"url": "urls", "release_id": "release_ids", "type": "mimetype"}
 _NOT = re.compile(r"\s*(?:not[:\s]|!)", re.IGNORECASE)
 
 _CELL = re.compile(r"""[^\s,;|"'=\\\u200b]+""")
@@ -94,11 +97,13 @@ def _compare(condition: str, so_far: Selection, output: str | None) -> dict[str,
             check_output(output, [value])
         return _listed(read_keys(value), so_far)
     value = require_text(value).strip()
+    if any(map(_starts_a_condition, _JOINED.findall(value))):
+        raise Malformed("it holds a second condition. Give each on its own, and all must hold")
     if (word, operator) == ("missing", ":"):
         if value.lower() == "any":
             return {"incomplete": True}
         return {"missing": (*so_far.missing, field_named(value, CONTENT_FIELDS))}
-    field = field_named(word, (*_COMPARABLE, *_OF_LOCATIONS, "copies", "job"))
+    field = field_named(word, _FIELDS)
     if field in _OF_LOCATIONS:
         return {"located": (*so_far.located, _of_a_location(field, operator, value))}
     if operator.startswith("!"):
@@ -116,6 +121,10 @@ def _compare(condition: str, so_far: Selection, output: str | None) -> dict[str,
     if field == "mimetype":
         return _typed(value, so_far)
     return {"equals": (*so_far.equals, (field, _value_of(field, value)))}
+
+
+def _starts_a_condition(word: str) -> bool:
+    return _usual_name(word) in (*_FIELDS, "missing", "keys")
 
 
 def _excluding(fields: dict[str, Any], so_far: Selection) -> dict[str, Any]:
@@ -215,16 +224,16 @@ def _value_of(field: str, text: str) -> str | int:
     return text
 
 
-_OTHER_NAMES = {"url": "urls", "release_id": "release_ids", "type": "mimetype"}
-
-
 def field_named(word: str, fields: Sequence[str]) -> str:
     """The one of `fields` that a word means."""
-    name = word.strip().lower().replace("-", "_").replace("sha_", "sha")
-    name = _OTHER_NAMES.get(name, name)
-    if name not in fields:
+    if (name := _usual_name(word)) not in fields:
         raise Malformed(f"{quote_value(word)} is none of the fields {', '.join(fields)}")
     return name
+
+
+def _usual_name(word: str) -> str:
+    name = word.strip().lower().replace("-", "_").replace("sha_", "sha")
+    return _OTHER_NAMES.get(name, name)
 
 
 def require_text(value: str) -> str:

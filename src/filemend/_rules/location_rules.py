@@ -17,7 +17,7 @@ from filemend._model.table import picker, rows_where, with_bits
 from filemend._rules.urls import WEB_SCHEMES, local_path
 
 _URLS = field_bit("urls")
-# How the URLs that `path_of` takes start, and few others.
+# The first two letters of the URLs that `path_of` takes, and of few others.
 _STARTS = {"fi", "Fi", "fI", "FI", "s3"}
 # Most have nothing to decode or to normalise, and seeing that is several times quicker.
 _PLAIN_URL = re.compile(r"file://(?:/[\w~-][\w.~-]*+)+", re.ASCII)

@@ -95,6 +95,8 @@ def scan(
     rest is still read. Closing or dropping the iterator ends its workers.
     `digests=["sha512"]` and `pronom` ask for those values too.
     """
+    if hasattr(sources, "read"):
+        raise UsageError("`scan` takes paths and URLs, not an open file.")
     names, patterns = map(os.fsdecode, as_tuple(sources)), as_tuple(exclude)
     session = WebSession(request_policy(request_rates, timeout))
     batches = session.run(
