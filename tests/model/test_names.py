@@ -6,7 +6,13 @@ import pytest
 from filemend import File, Url
 from filemend._model.digests import parse_digest
 from filemend._model.file import FIELDS, differences, field_names
-from filemend._model.idents import format_uuid, ident_bytes, new_ident, parse_ident
+from filemend._model.idents import (
+    format_uuid,
+    ident_bytes,
+    new_ident,
+    parse_ident,
+    parse_prefixed_ident,
+)
 
 DIGEST = hashlib.sha1(b"x").digest()
 
@@ -36,6 +42,14 @@ def test_an_ident_is_a_uuid_in_base32():
     assert parse_ident(ident.upper()) == ident
     assert parse_ident(ident[:-1] + "b") is None
     assert all(parse_ident(new_ident()) for _ in range(200))
+
+
+def test_a_typed_ident_may_name_its_own_kind_but_no_other():
+    ident = "aaaaaaaaaaaaamztaaaaaaaaam"
+    for text in ident, f"file_{ident}", f" File {ident}\n", f"RELEASE_{ident.upper()}":
+        assert parse_prefixed_ident(text, "file", "release") == ident
+    for text in f"editor_{ident}", f"_{ident}", f"file{ident}", f"file_file_{ident}", "file_":
+        assert parse_prefixed_ident(text, "file", "release") is None
 
 
 @pytest.mark.parametrize("field", FIELDS)

@@ -8,7 +8,7 @@ from typing import get_args
 from filemend._model.digests import parse_digest
 from filemend._model.errors import NotFoundError, UsageError
 from filemend._model.file import CHANGEABLE, File
-from filemend._model.idents import parse_ident
+from filemend._model.idents import parse_prefixed_ident
 from filemend._model.job import WarningKind
 from filemend._model.location import LocationFilter
 from filemend._model.messages import printable
@@ -28,7 +28,7 @@ def files_for(
     """
     path = os.fspath(name)
     key = path.strip()
-    ident, digest = parse_ident(key.removeprefix("file_")), parse_digest(key)
+    ident, digest = parse_prefixed_ident(key, "file"), parse_digest(key)
     files = list(store.files.get([ident]).values()) if ident else []
     files = files or (store.files.find(digest) if digest else [])
     if files := files or _files_at(store, path, or_formerly):
@@ -60,7 +60,7 @@ def target_for(name: int | str) -> int | str:
     """A job's id or an editgroup's ident."""
     if not isinstance(name, str):
         return job_id(name)
-    if ident := parse_ident(name.removeprefix("editgroup_")):
+    if ident := parse_prefixed_ident(name, "editgroup"):
         return ident
     if name.isascii() and name.isdigit() and len(name) < 20:
         return int(name)

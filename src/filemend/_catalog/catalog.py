@@ -33,9 +33,10 @@ from filemend._model.job import PUSH_KINDS, Decision, FileWarning, Job, JobOptio
 from filemend._model.location import Check, Location, plain_location
 from filemend._model.messages import Watcher, ignore_events
 from filemend._model.selection import Selection
-from filemend._model.table import as_tuple, from_pages
+from filemend._model.table import as_tuple
 from filemend._store.backends import as_full, open_store, require_full, require_locations
 from filemend._store.full_interface import FullStore, StoredFile
+from filemend._store.interface import from_pages
 
 if TYPE_CHECKING:
     from filemend._jobs.task import Task
@@ -44,7 +45,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 StrPath = str | os.PathLike[str]
 # A path, an open file or rows.
-Input = StrPath | Iterable[object]
+PathOrRows = StrPath | Iterable[object]
 
 _DEFAULTS = JobOptions()
 _MOST_FAULTS = 100
@@ -202,7 +203,7 @@ class Catalog:
 
     def load(
         self,
-        *inputs: Input,
+        *inputs: PathOrRows,
         format: str | None = None,
         columns: Mapping[str, str] | None = None,
         encoding: str | None = None,
@@ -245,7 +246,7 @@ class Catalog:
 
     def import_(
         self,
-        *inputs: Input,
+        *inputs: PathOrRows,
         format: str | None = None,
         columns: Mapping[str, str] | None = None,
         encoding: str | None = None,

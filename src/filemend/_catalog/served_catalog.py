@@ -31,7 +31,7 @@ from filemend._model.errors import (
 from filemend._model.file import File
 from filemend._model.fixity import Audit, Finding
 from filemend._model.history import Annotation, Change, Editgroup, Editor, no_such_edit
-from filemend._model.idents import parse_ident
+from filemend._model.idents import parse_prefixed_ident
 from filemend._model.job import PUSH_KINDS, FileWarning, Job, Reject, Reversal
 from filemend._model.location import LocationFilter
 from filemend._query.conditions import parse_selection
@@ -134,7 +134,7 @@ class ServedCatalog(Catalog):
 
     def record_named(self, text: str) -> Editgroup | Editor | Job | Audit | None:
         """What a person means by an ident, an editor's name, `2`, `Job 2` or `audit #2`."""
-        if ident := parse_ident(re.sub("^edit(or|group)[_ ]", "", text.lower())):
+        if ident := parse_prefixed_ident(text, "editor", "editgroup"):
             return self._store.history.editgroup(ident) or self._store.accounts.get(ident)
         if numbered := _NUMBERED.fullmatch(text.lower()):
             read = self.recorded_audit if numbered[1] == "audit" else self.job

@@ -196,7 +196,7 @@ class IndexFinder:
             except StopIteration as end:
                 yield end.value
 
-        searches = (_FileSearch(self._table, file).run() for file in files)
+        searches = (_RecordSearch(self._table, file).run() for file in files)
         yield [result for search in searches for result in advance(search, None)]
         while waiting:
             asked, waiting = waiting, defaultdict(list)
@@ -276,7 +276,7 @@ class IndexStamps:
         return expansions
 
 
-class _FileSearch:
+class _RecordSearch:
     def __init__(self, table: IndexTable, file: File) -> None:
         self._table = table
         self._file = file

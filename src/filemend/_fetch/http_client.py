@@ -268,7 +268,7 @@ class _UsedHeaders:
         raise HTTPException("too many headers")
 
 
-class _Response(http.client.HTTPResponse):
+class _ManyHeadersResponse(http.client.HTTPResponse):
     fp: Any
 
     def begin(self) -> None:
@@ -282,7 +282,7 @@ class _Response(http.client.HTTPResponse):
 class _Connection(HTTPConnection):
     """Applies the time-out to the headers as a whole, which a server could else drip for ever."""
 
-    response_class = _Response
+    response_class = _ManyHeadersResponse
 
     def getresponse(self) -> HTTPResponse:  # type: ignore[override]
         expired, sock = threading.Event(), self.sock
@@ -329,14 +329,14 @@ def _read(request: HttpRequest, response: BaseHTTPResponse, timeout: float) -> H
         archived=request.kind == "replay" and "Memento-Datetime" in headers,
     )
     if not reply.archived and request.kind != "live":
-        body = _Body(response, timeout, MAX_LINE_BYTES, decoded=True)
+        body = _ReplyBody(response, timeout, MAX_LINE_BYTES, decoded=True)
         text = b"".join(body).decode(errors="replace")
         error = headers.get("X-Archive-Wayback-Runtime-Error", "")
         return replace(reply, text=f"{error}\n{text}" if error else text, failure=body.failure)
 
     # No encoding makes a file this much larger, so the rest of such a body need not be fetched.
     plausible = MAX_DOWNLOAD_BYTES if request.size is None else 2 * request.size + 2**24
-    body = _Body(response, timeout, min(plausible, MAX_DOWNLOAD_BYTES), decoded=False)
+    body = _ReplyBody(response, timeout, min(plausible, MAX_DOWNLOAD_BYTES), decoded=False)
     captured = http_date(headers.get("Memento-Datetime", "")) if reply.archived else None
     stamp = f"{captured:%Y%m%d%H%M%S}" if captured else None
     observation = read_body(
@@ -351,7 +351,7 @@ def _read(request: HttpRequest, response: BaseHTTPResponse, timeout: float) -> H
     return replace(reply, observation=observation, failure=body.failure)
 
 
-class _Body:
+class _ReplyBody:
     """A reply's bytes, which end early on a failure: even a cut body may be the file."""
 
     def __init__(

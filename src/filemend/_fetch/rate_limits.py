@@ -74,7 +74,7 @@ class Dispatcher:
             for name, host in self._hosts.items()
             if max((host.paused_until, *host.next_turn.values())) > now
         }
-        return _Run[T](self, searches).results()
+        return _RequestQueue[T](self, searches).results()
 
     def host(self, url: str) -> HostLimits:
         target = parse_target(url)
@@ -82,7 +82,7 @@ class Dispatcher:
         return self._hosts.setdefault(name, HostLimits(name))
 
 
-class _Run(Generic[T]):
+class _RequestQueue(Generic[T]):
     def __init__(self, dispatcher: Dispatcher, searches: Iterable[HttpSearch[T]]) -> None:
         self._dispatcher = dispatcher
         self._policy = dispatcher.policy

@@ -174,7 +174,7 @@ class WaybackFinder:
         self._is_checked = False
 
     def find(self, files: Sequence[File]) -> Iterator[list[SearchResult]]:
-        return self._run(_FileSearch(self._service, file, self._digests).run() for file in files)
+        return self._run(_ReplaySearch(self._service, file, self._digests).run() for file in files)
 
     def expand_stamps(self, files: Sequence[File]) -> Iterator[list[tuple[File, Expansions]]]:
         return self._run(map(self._expand, files))
@@ -208,7 +208,7 @@ class WaybackFinder:
         return file, expansions
 
 
-class _FileSearch:
+class _ReplaySearch:
     def __init__(self, service: WaybackService, file: File, digests: tuple[str, ...]) -> None:
         self._service = service
         self._digests = digests

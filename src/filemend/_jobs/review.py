@@ -10,7 +10,7 @@ from filemend._jobs.undo import close_targets
 from filemend._model.errors import ConflictError, FilemendError
 from filemend._model.file import File
 from filemend._model.history import Change, Editor, now
-from filemend._model.job import STOPPED, Job, Review
+from filemend._model.job import AUDIT, STOPPED, Job, Review
 from filemend._model.messages import Notice, Progress, Watcher
 from filemend._store.full_interface import FullStore
 from filemend._store.interface import Store
@@ -87,7 +87,7 @@ def drop_edits(
         linked: set[str] = set()
         for editgroup in editgroups:
             if edits := chosen(editgroup):
-                if job.kind == "audit":
+                if job.kind == AUDIT:
                     linked.update(*(_counterparts(store.history.edit(one)) for one in edits))
                 dropped += store.reviews.drop(editgroup, edits, reviewer, time)
                 # A job's editgroup can gain no edit, so one without any waits for nothing.

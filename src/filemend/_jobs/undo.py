@@ -43,7 +43,7 @@ class UndoPreview(Struct, frozen=True):
     notes: list[str]
 
 
-class _Step(Struct, gc=False):
+class _UndoStep(Struct, gc=False):
     """What is kept of a file's history, which may be long, once its undoing is worked out."""
 
     now: File
@@ -250,7 +250,7 @@ def _partial_return(store: Store, target: Job) -> list[str]:
 
 def _plan(target: int | str, store: Store, payload: tuple[list[str], int], plan: Plan) -> None:
     editgroups, most = payload
-    steps: list[_Step] = []
+    steps: list[_UndoStep] = []
     for some in in_parts(editgroups, PART_SIZE * len(editgroups) // max(most, 1) + 1):
         steps += [_step(trail, target) for trail in store.history.trails(target, some)]
         # Files that come or go may depend on each other, so from the first on all wait for the end.
@@ -263,19 +263,21 @@ def _plan(target: int | str, store: Store, payload: tuple[list[str], int], plan:
     _plan_steps(store, target, steps[:most] if is_cut else steps, plan)
 
 
-def _step(trail: Sequence[Change], target: int | str) -> _Step:
+def _step(trail: Sequence[Change], target: int | str) -> _UndoStep:
     own = next(change for change in trail if change.editgroup.is_of(target))
     redirects = any(one.after.redirect or (one.before and one.before.redirect) for one in trail)
     merged_into = own.after.redirect if own.before and own.before.state == "active" else None
-    return _Step(trail[0].after, own.editgroup.ident, redirects, undone(trail, target), merged_into)
+    return _UndoStep(
+        trail[0].after, own.editgroup.ident, redirects, undone(trail, target), merged_into
+    )
 
 
-def _stays_active(step: _Step) -> bool:
+def _stays_active(step: _UndoStep) -> bool:
     after = step.undoing.file or step.now
     return step.now.state == after.state == "active" and not step.involves_a_redirect
 
 
-def _plan_steps(store: Store, target: int | str, steps: list[_Step], plan: Plan) -> None:
+def _plan_steps(store: Store, target: int | str, steps: list[_UndoStep], plan: Plan) -> None:
     moves = {step.editgroup for step in steps if step.involves_a_redirect}
     undoings = _without_losses(steps) if moves else [step.undoing for step in steps]
     _keep_redirects_sound(store, undoings)
@@ -297,13 +299,13 @@ def _plan_steps(store: Store, target: int | str, steps: list[_Step], plan: Plan)
     plan.add(EditBatch.of(edits))
 
 
-def _without_losses(steps: list[_Step]) -> list[Undoing]:
+def _without_losses(steps: list[_UndoStep]) -> list[Undoing]:
     """A duplicate's values stay in an active file: in itself, or in the survivor of its merge."""
     kept = [step for step in steps if step.undoing.kept]
     still_merged = {(step.editgroup, step.merged_into): step.now.ident for step in kept}
     lacking = {(step.editgroup, step.now.ident) for step in kept}
 
-    def checked(step: _Step) -> Undoing:
+    def checked(step: _UndoStep) -> Undoing:
         file = step.undoing.file
         if file and (duplicate := still_merged.get((step.editgroup, file.ident))):
             return Undoing(None, kept=f"it holds the values of {duplicate}, which stays as it is")

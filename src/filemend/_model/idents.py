@@ -11,6 +11,7 @@ ALPHABET = b"abcdefghijklmnopqrstuvwxyz234567"
 LAST_LETTERS = ALPHABET[::4]
 
 _IDENT = re.compile(f"[{ALPHABET.decode()}]{{25}}[{LAST_LETTERS.decode()}]")
+_PREFIXED = re.compile(r"([a-zA-Z]+)[_ ](.*)")
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _ANY_LETTER = ALPHABET * 8
 _LAST_LETTER = LAST_LETTERS * 32
@@ -26,6 +27,12 @@ def parse_ident(text: str) -> str | None:
     """The ident in lower case, or None if the text is not one."""
     lower = text.lower()
     return lower if _IDENT.fullmatch(lower) and text.isascii() else None
+
+
+def parse_prefixed_ident(text: str, *kinds: str) -> str | None:
+    """As `parse_ident`, for what a person types. One of the kinds may come first: `file_…`."""
+    prefixed = _PREFIXED.fullmatch(text := text.strip())
+    return parse_ident(prefixed[2] if prefixed and prefixed[1].lower() in kinds else text)
 
 
 def parse_uuid(text: str) -> str | None:

@@ -123,14 +123,6 @@ def in_parts(values: list[T], size: int = PART_SIZE) -> Iterator[list[T]]:
     return (values[start : start + size] for start in range(0, len(values), size))
 
 
-def from_pages(page: Callable[..., Mapping[int, T]]) -> Iterator[T]:
-    """Every value, given what reads the next few by their ids, from `after` an id."""
-    after = 0
-    while some := page(after=after):
-        yield from some.values()
-        after = max(some)
-
-
 def as_tuple(values: Any) -> tuple[Any, ...]:
     """An argument for several values. One text or path is one value, and not its letters."""
     return (values,) if isinstance(values, str | bytes | PathLike) else tuple(values)

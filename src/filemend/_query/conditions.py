@@ -16,7 +16,7 @@ from filemend._model.digests import ALGORITHM_NAMES, ALGORITHMS, parse_digest
 from filemend._model.errors import InputError, UsageError
 from filemend._model.file import CONTENT_FIELDS
 from filemend._model.history import timestamp
-from filemend._model.idents import parse_ident
+from filemend._model.idents import parse_prefixed_ident
 from filemend._model.limits import MAX_KEYS
 from filemend._model.location import Result
 from filemend._model.selection import COMPARISONS, LocationCondition, Selection, has_wildcards
@@ -249,7 +249,7 @@ def require_text(value: str) -> str:
 
 def read_ident(text: str) -> str:
     """An ident, which may say what it is of, as in `release_…`."""
-    ident = parse_ident(text.strip().removeprefix("file_").removeprefix("release_"))
+    ident = parse_prefixed_ident(text, "file", "release")
     if ident is None:
         raise Malformed(f"{quote_value(text)} is not an ident (26 letters and digits of base32)")
     return ident
@@ -257,8 +257,8 @@ def read_ident(text: str) -> str:
 
 def _parse_key(text: str) -> str | None:
     """An ident, which may be the end of a file's page URL, or a digest as lower-case hex."""
-    ident = text.rstrip("/").rpartition("/file/")[2].removeprefix("file_")
-    return parse_ident(ident) or parse_digest(text)
+    ident = text.rstrip("/").rpartition("/file/")[2]
+    return parse_prefixed_ident(ident, "file") or parse_digest(text)
 
 
 def read_keys(name: str) -> tuple[str, ...]:

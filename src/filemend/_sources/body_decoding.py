@@ -62,7 +62,7 @@ def read_body(
     `chunked` and `encoding` are what the HTTP headers claim. Bad bytes raise nothing: they give a
     `flaw`, as does a `place.status` outside 2xx. Whatever `chunks` raises is passed on.
     """
-    body = _Body(filter(None, chunks), with_usual(algorithms))
+    body = _BodyDecoder(filter(None, chunks), with_usual(algorithms))
     if chunked:
         body.dechunk()
     for name in _coding_names(encoding)[:MAX_ENCODINGS]:
@@ -98,7 +98,7 @@ def read_body(
 
 def body_chunks(chunks: Chunks, form: FormName, *, chunked: bool, encoding: str) -> Chunks:
     """The bytes of one form of a body. They end silently where they cannot be decoded."""
-    body = _Body(filter(None, chunks), ())
+    body = _BodyDecoder(filter(None, chunks), ())
     if chunked and form != "stored":
         body.dechunk()
     for name in _coding_names(encoding)[:MAX_ENCODINGS] if form == "decoded" else ():
@@ -122,7 +122,7 @@ class _Meter(Hasher):
         return Form(self.name, size=self.size, mimetype=self.mimetype, **self.hexdigests())
 
 
-class _Body:
+class _BodyDecoder:
     """A pipeline of decoders, with a meter wherever the bytes take a form of their own."""
 
     def __init__(self, chunks: Chunks, algorithms: tuple[str, ...]) -> None:

@@ -1,10 +1,10 @@
 """The small interface of a catalog, which a remote server can offer too. Calls take batches."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct
 
@@ -14,6 +14,8 @@ from filemend._model.file import File
 from filemend._model.history import Change, EditBatch, Editgroup, Editor
 from filemend._model.job import Checkpoint, Decision, FileWarning, Job, Reject, Reversal
 from filemend._model.table import Table
+
+T = TypeVar("T")
 
 
 class StaleError(ConflictError):
@@ -266,3 +268,11 @@ class Store(Protocol):
         """How many active files there are and how many have a gap, where the back end can tell."""
 
     def close(self) -> None: ...
+
+
+def from_pages(page: Callable[..., Mapping[int, T]]) -> Iterator[T]:
+    """Every value, given what reads the next few by their ids, from `after` an id."""
+    after = 0
+    while some := page(after=after):
+        yield from some.values()
+        after = max(some)

@@ -35,6 +35,7 @@ from filemend._model.file import File
 from filemend._model.fixity import ACCEPTABLE
 from filemend._model.history import Edit, EditBatch, now, origin_of
 from filemend._model.idents import ident_of
+from filemend._model.job import AUDIT
 from filemend._model.location import Location, identity
 from filemend._model.observation import Observation
 from filemend._model.outcomes import CONFLICT, UPDATE
@@ -69,7 +70,7 @@ class _Left(Struct, frozen=True, array_like=True):
 
 
 class AcceptFindings(Task[FullStore], frozen=True):
-    kind: ClassVar[str] = "audit"
+    kind: ClassVar[str] = AUDIT
     # The spool that `spool_findings` wrote, which the job takes over; and what that gave.
     spool: str
     length: int

@@ -78,7 +78,7 @@ def run_audit(
     _check_request(store, request, kinds, options)
     with dry_run_folder(store, options) as folder:
         with new_scratch(folder / "scratch.sqlite") as scratch:
-            run = _Run(store, request, bool(kinds), options, scratch, folder, watch)
+            run = _AuditRun(store, request, bool(kinds), options, scratch, folder, watch)
             audit = run.compare()
             for entry in scratch.findings():
                 if entry.is_reported:
@@ -123,7 +123,7 @@ def _check_request(
         )
 
 
-class _Run:
+class _AuditRun:
     def __init__(
         self,
         store: FullStore,

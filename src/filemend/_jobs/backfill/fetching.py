@@ -36,11 +36,11 @@ from filemend._model.outcomes import (
     UPDATE,
 )
 from filemend._model.selection import Selection
-from filemend._model.table import Table, from_pages
+from filemend._model.table import Table
 from filemend._rules.observation_rules import Policy, clash, digests_of
 from filemend._sources.damage import Damage
 from filemend._store.full_interface import FullStore, StoredFile
-from filemend._store.interface import Store
+from filemend._store.interface import Store, from_pages
 
 # The first two mean the same.
 # The second is the first release's word for the first.

@@ -64,7 +64,7 @@ def run_repair(
     if not (dry_run or store.audits.can_record()):
         raise UsageError("The catalog is read-only, so a repair could not be recorded.")
     bounds = Bounds(loaded, named, OwnFiles.of(store, store.work_dir))
-    run = _Run(store, named or loaded, bounds, dry_run, into_empty)
+    run = _RepairRun(store, named or loaded, bounds, dry_run, into_empty)
     # Restoring an archive puts right the records in it, so files with only records come last.
     order = sorted((one.offset is not None, one.file) for one in run.damaged(run.scope))
     damaged = dict.fromkeys(position for _, position in order)
@@ -90,7 +90,7 @@ class _NoGoodCopyError(Exception):
     pass
 
 
-class _Run:
+class _RepairRun:
     def __init__(
         self, store: FullStore, scope: list[str], bounds: Bounds, dry_run: bool, into_empty: bool
     ) -> None:
@@ -181,7 +181,7 @@ class _Run:
 class _FileRepair:
     """A copy that proves bad is not read again, so a file's cost follows its locations."""
 
-    def __init__(self, run: _Run, file: StoredFile) -> None:
+    def __init__(self, run: _RepairRun, file: StoredFile) -> None:
         self._run = run
         self._file = file
         held = run.locations_of([file.position])

@@ -146,7 +146,7 @@ def is_at_frame_with_record(stream: Stream, layout: Layout) -> bool:
     )
 
 
-class _Response(NamedTuple):
+class _ResponseHead(NamedTuple):
     status: int | None
     fields: dict[str, str]
     # Of the body, as stored.
@@ -165,16 +165,16 @@ class _Response(NamedTuple):
         return ",".join(self.fields.get(f"{of}-encoding", "") for of in ("content", "transfer"))
 
 
-def _open_block(header: RecordHeader, block: Chunks) -> tuple[_Response, Chunks]:
+def _open_block(header: RecordHeader, block: Chunks) -> tuple[_ResponseHead, Chunks]:
     size = header.length or 0
     return (
-        (_Response(None, {}, size), block)
+        (_ResponseHead(None, {}, size), block)
         if header.kind == "resource"
         else _read_response(block, size)
     )
 
 
-def _read_response(block: Chunks, size: int) -> tuple[_Response, Chunks]:
+def _read_response(block: Chunks, size: int) -> tuple[_ResponseHead, Chunks]:
     """The HTTP head and the body. A block with no status line, as in FTP, is all body."""
     data = take_head(block, MAX_HEADER_BYTES + 2)
     status, head, start, heads = None, b"", 0, 0
@@ -192,11 +192,11 @@ def _read_response(block: Chunks, size: int) -> tuple[_Response, Chunks]:
     rest = str(size - start - 2)
     has_extra_line = data.startswith(b"\r\n", start) and fields.get("content-length") == rest
     start += 2 * has_extra_line
-    response = _Response(status, fields, size - start, heads > 1, has_extra_line)
+    response = _ResponseHead(status, fields, size - start, heads > 1, has_extra_line)
     return response, put_back(data[start:], block)
 
 
-def _is_short(response: _Response, seen: Observation) -> bool:
+def _is_short(response: _ResponseHead, seen: Observation) -> bool:
     """Whether the server announced more than there is."""
     fields = response.fields
     if response.status == 206:

@@ -29,7 +29,7 @@ class _Side(NamedTuple):
     redirect: str | None = None
 
 
-class _Step(NamedTuple):
+class _UnreadChange(NamedTuple):
     """A Change whose revisions have yet to be read."""
 
     edit: WireEdit
@@ -103,16 +103,18 @@ class FatcatHistory:
             start = last.ident if last and last.editgroup_id == ident else ""
             edits = [edit for edit in group.file_edits if edit.ident > start]
             yield from self._changes(
-                [[_Step(edit, editgroup, _Side(edit.prev_revision)) for edit in edits]]
+                [[_UnreadChange(edit, editgroup, _Side(edit.prev_revision)) for edit in edits]]
             )[0]
 
-    def _histories(self, idents: Collection[str]) -> dict[str, list[_Step]]:
+    def _histories(self, idents: Collection[str]) -> dict[str, list[_UnreadChange]]:
         histories = self._client.spread(self._entries, idents)
         every = [entry for entries in histories.values() for entry in entries]
         groups = self._described([(entry.editgroup, entry.changelog_entry) for entry in every])
         return {
             ident: [
-                _Step(entry.edit, groups[entry.editgroup.editgroup_id], _before(entries, at))
+                _UnreadChange(
+                    entry.edit, groups[entry.editgroup.editgroup_id], _before(entries, at)
+                )
                 for at, entry in enumerate(entries)
             ]
             for ident, entries in histories.items()
@@ -163,7 +165,7 @@ class FatcatHistory:
             for group, logged in groups
         }
 
-    def _changes(self, histories: Sequence[Sequence[_Step]]) -> list[list[Change]]:
+    def _changes(self, histories: Sequence[Sequence[_UnreadChange]]) -> list[list[Change]]:
         files = self._files.revisions(
             {
                 (step.edit.ident, side.revision)
@@ -179,7 +181,7 @@ class FatcatHistory:
                 return File(ident, "redirect", redirect=side.redirect)
             return files[ident, side.revision] if side.revision else absent(ident)
 
-        def change(step: _Step) -> Change:
+        def change(step: _UnreadChange) -> Change:
             edit = step.edit
             before = file(edit.ident, step.before) if step.before else None
             after = file(edit.ident, _after(edit))

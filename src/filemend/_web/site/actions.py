@@ -9,6 +9,7 @@ from filemend._catalog.display_text import review_text
 from filemend._catalog.editor_catalog import EditorCatalog
 from filemend._catalog.served_catalog import Contents
 from filemend._model.errors import CredentialsError, ForbiddenError, NotFoundError, UsageError
+from filemend._model.job import AUDIT
 from filemend._model.messages import counted
 from filemend._web.site.request_context import (
     SESSION_COOKIE,
@@ -84,7 +85,7 @@ def drop_edit(context: RequestContext) -> ActionResult:
             raise NotFoundError(f"There is no edit {here.edit} here.")
         edits = catalog.drop_edit(change.editgroup.ident, here.edit)
         what = "the edit" if edits == 1 else f"the merge ({edits:,} edits)"
-        if edits > 1 and change.editgroup.job and catalog.job(change.editgroup.job).kind == "audit":
+        if edits > 1 and change.editgroup.job and catalog.job(change.editgroup.job).kind == AUDIT:
             what = f"the finding ({edits:,} edits)"
         return f"Dropped {what} of file {change.after.ident}."
 
