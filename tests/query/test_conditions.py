@@ -37,7 +37,7 @@ def test_size_ranges_hold_their_ends_and_intersect(conditions, least, most):
         ("mimetype=", "missing:mimetype"),
         ("mimetype=text/plain and size<5000", "second condition"),
         ("name=*.tif OR type = image/png", "second condition"),
-        ("url~example.org && not:missing:md5", "second condition"),
+        ("path~scans && not:missing:md5", "second condition"),
         ("mimetype~pdf", "cannot be compared"),
         ("size!~1", "cannot be compared"),
         ("not:size!=1", "negated twice"),
@@ -107,9 +107,25 @@ def test_a_line_without_a_key_is_refused(tmp_path, text, line):
         read_keys(str(tmp_path / "keys"))
 
 
-def test_a_name_may_hold_the_word_and():
-    (condition,) = parse_selection(["name=Pride and Prejudice: a novel.pdf"]).located
-    assert condition.value == "Pride and Prejudice: a novel.pdf"
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Pride and Prejudice: a novel.pdf",
+        "Locks and keys: a history.pdf",
+        "Lost or missing: 1914.tif",
+        "Ink and type:2.tif",
+        "x and y=2.png",
+    ],
+)
+def test_a_name_may_hold_the_words_that_join_conditions(name):
+    (condition,) = parse_selection([f"name={name}"]).located
+    assert condition.value == name
+
+
+def test_a_url_may_hold_what_looks_like_a_condition():
+    url = "http://example.org/?id=1 and id=2"
+    assert parse_selection([f"url~{url}"]).url_parts == (url,)
+    assert parse_selection([f"url={url}"]).equals == (("urls", url),)
 
 
 def test_too_many_keys_are_refused(tmp_path, monkeypatch):

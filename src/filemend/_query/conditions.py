@@ -33,7 +33,10 @@ _OF_LOCATIONS = ("path", "name", "id", "result", "checked")
 _COMPARABLE = ("ident", *(name for name in CONTENT_FIELDS if name != "extra"))
 _FIELDS = (*_COMPARABLE, *_OF_LOCATIONS, "copies", "job")
 _CONDITION = re.compile(r"\s*([\w-]+)\s*(>=|<=|!=|!~|==|[=<>~:])(.*)", re.DOTALL)
-_JOINED = re.compile(r"\s(?:and|or|&&|\|\|)\s+(?:not[:\s])?([\w-]+)\s*(?:[=<>~:]|![=~])", re.I)
+_JOINED = re.compile(
+    r"\s(?:and|or|&&|\|\|)\s+(?:not[:\s])?(?:(?:missing|keys):\S|([\w-]+)\s*(?:[=<>~]|![=~]))",
+    re.IGNORECASE,
+)
 _OTHER_NAMES = {"url": "urls", "release_id": "release_ids", "type": "mimetype"}
 _NOT = re.compile(r"\s*(?:not[:\s]|!)", re.IGNORECASE)
 
@@ -97,7 +100,8 @@ def _compare(condition: str, so_far: Selection, output: str | None) -> dict[str,
             check_output(output, [value])
         return _listed(read_keys(value), so_far)
     value = require_text(value).strip()
-    if any(map(_starts_a_condition, _JOINED.findall(value))):
+    # Crawled URLs hold any text, such as `?id=1 and id=2`.
+    if _usual_name(word) != "urls" and _holds_a_condition(value):
         raise Malformed("it holds a second condition. Give each on its own, and all must hold")
     if (word, operator) == ("missing", ":"):
         if value.lower() == "any":
@@ -123,8 +127,8 @@ def _compare(condition: str, so_far: Selection, output: str | None) -> dict[str,
     return {"equals": (*so_far.equals, (field, _value_of(field, value)))}
 
 
-def _starts_a_condition(word: str) -> bool:
-    return _usual_name(word) in (*_FIELDS, "missing", "keys")
+def _holds_a_condition(value: str) -> bool:
+    return any(not field or _usual_name(field) in _FIELDS for field in _JOINED.findall(value))
 
 
 def _excluding(fields: dict[str, Any], so_far: Selection) -> dict[str, Any]:
