@@ -128,6 +128,7 @@ def _compare(condition: str, so_far: Selection, output: str | None) -> dict[str,
 
 
 def _holds_a_condition(value: str) -> bool:
+    """A joined `missing:` or `keys:` matches with no field. A comparison must name a known one."""
     return any(not field or _usual_name(field) in _FIELDS for field in _JOINED.findall(value))
 
 
