@@ -13,9 +13,9 @@ from filemend._model.fixity import Audit, Finding, FindingKind, RecordedFinding
 from filemend._model.job import Job
 from filemend._model.messages import counted
 from filemend._model.report import Report
-from filemend._web.site.file_pages import file_list
 from filemend._web.site.filters import Completeness
 from filemend._web.site.request_context import ActionResult, RequestContext
+from filemend._web.site.search_pages import file_list
 from filemend._web.site.urls_and_paging import ROWS, Page, page_of
 
 _MOST_ACCEPTED = 1000

@@ -24,7 +24,14 @@ from filemend._model.errors import (
     UsageError,
 )
 from filemend._web.access import Access, require_reader
-from filemend._web.site import actions, editgroup_pages, file_pages, health_pages, job_pages
+from filemend._web.site import (
+    actions,
+    editgroup_pages,
+    file_page,
+    health_pages,
+    job_pages,
+    search_pages,
+)
 from filemend._web.site.rendering import STATIC, compile_templates
 from filemend._web.site.request_context import (
     ActionResult,
@@ -40,10 +47,10 @@ Handler = Callable[[RequestContext], Response]
 
 PAGES: dict[str, Handler] = {
     "/": health_pages.overview,
-    "/search": file_pages.search,
-    "/files": file_pages.files,
-    "/files.csv": file_pages.files_as_csv,
-    "/file/{key}": file_pages.file,
+    "/search": search_pages.search,
+    "/files": search_pages.files,
+    "/files.csv": search_pages.files_as_csv,
+    "/file/{key}": file_page.file,
     "/risks": health_pages.risks,
     "/duplicates": health_pages.duplicates,
     "/audits": health_pages.audits,

@@ -1,11 +1,10 @@
-"""The list of files and its CSV, search, and a file's own page, each with its model."""
+"""The list of files, its CSV and the search box, each with its model."""
 
 import csv
 import io
 import re
 from collections.abc import AsyncIterator, Iterable, Mapping
 from functools import partial
-from operator import attrgetter
 from string import punctuation
 from typing import get_args
 from urllib.parse import quote
@@ -19,16 +18,16 @@ from filemend._catalog.display_text import name_of
 from filemend._catalog.file_search import FilePage, ListedFile, Matches, exact_matches
 from filemend._catalog.hidden_credentials import hidden
 from filemend._formats.csv_syntax import escape_formula
-from filemend._model.errors import NotFoundError, UsageError
-from filemend._model.file import File, field_names, gaps, known_size
+from filemend._model.errors import UsageError
+from filemend._model.file import known_size
 from filemend._model.fixity import Audit
-from filemend._model.history import Change, Editgroup, Editor
-from filemend._model.job import Job, Reject
+from filemend._model.history import Editgroup, Editor
+from filemend._model.job import Job
 from filemend._model.location import Location, Result, count_copies
 from filemend._model.messages import printable
 from filemend._model.selection import searchable
 from filemend._web.site.request_context import HEADERS, RequestContext, redirect
-from filemend._web.site.urls_and_paging import DIFFS, ROWS, Page, local, page_of
+from filemend._web.site.urls_and_paging import ROWS, local
 
 # The condition that each field of the form stands for.
 _FILTERS = {
@@ -44,10 +43,6 @@ _FILTERS = {
 _COLUMNS = "ident,name,path,id,last_check,result,copies,size,mimetype,md5,sha1,sha256,url"
 _ROWS_IN_A_CHUNK = 5000
 _QUOTES = "\"'`<>\u2018\u2019\u201c\u201d"
-_REJECTS = 10
-# No index leads from a file to these.
-_WAITING_EDITS_SEARCHED = 100_000
-_REJECTS_SEARCHED = 20_000
 # As it may be pasted whichever name of this machine the browser is using.
 _NUMBERED_PAGE = re.compile(r"(?:http://(?:localhost|127\.0\.0\.1):\d+)?(/(?:job|audit)/\d+)")
 
@@ -145,43 +140,6 @@ class SearchView(Struct, frozen=True):
     in_part: FileList | None
     # The page of a job or an editor that the text names too.
     other: str | None
-
-
-class FileView(Struct, frozen=True):
-    file: File
-    name: str | None
-    # The names of the values that it lacks.
-    gaps: list[str]
-    # The idents that redirect to it.
-    merged: list[str]
-    locations: list[Location]
-    waiting: list[Change]
-    has_seen_all_waiting: bool
-    # Each with its job.
-    rejects: list[tuple[int, Reject]]
-    history: Page[Change]
-    waiting_searched: int = _WAITING_EDITS_SEARCHED
-
-
-def file(context: RequestContext) -> Response:
-    reader, before = context.reader, context.here.uuid("before")
-    try:
-        file, locations = reader.file_with_locations(context.here.part("key"))
-    except UsageError as error:
-        raise NotFoundError(str(error)) from None
-    history = reader.history.of_file(file.ident, before=before, limit=DIFFS + 1)
-    former_names = (name_of(change.after, change.added_locations) for change in history)
-    view = FileView(
-        file,
-        name_of(file, locations) or next(filter(None, former_names), None),
-        field_names(gaps(file)),
-        reader.redirects_to(file.ident),
-        locations,
-        *reader.history.waiting_for(file.ident, among=_WAITING_EDITS_SEARCHED),
-        reader.jobs.rejects_naming(file.ident, among=_REJECTS_SEARCHED, limit=_REJECTS),
-        page_of(history, DIFFS, attrgetter("edit_id")),
-    )
-    return context.page("file.html", view=view)
 
 
 def _filters(context: RequestContext) -> dict[str, str]:
