@@ -60,7 +60,7 @@ def _has_only_partial_rows(job: Job) -> bool:
 
 
 def job_json(job: Job) -> dict[str, Any]:
-    fields = asdict(job)
+    fields = {name: value for name, value in asdict(job).items() if name != "effects"}
     if job.forecast:
         examples = list(map(_example_json, job.forecast.examples))
         fields["forecast"] = asdict(job.forecast) | {"examples": examples}
