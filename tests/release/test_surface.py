@@ -8,7 +8,7 @@ from msgspec import Struct
 import filemend
 from filemend._model import outcomes
 from tests.support.needs import ROOT
-from tests.support.surface import attributes, code_in, surface
+from tests.support.surface import REFERENCE, attributes, code_in, surface
 
 PUBLIC = {name: getattr(filemend, name) for name in filemend.__all__}
 
@@ -30,7 +30,7 @@ def test_the_public_surface_is_exactly_what_is_promised():
 
 
 def test_the_manual_names_all_that_is_exported_and_nothing_that_is_not_there():
-    spans = code_in(ROOT / "docs" / "python.md")
+    spans = code_in(REFERENCE / "python.md")
     named = {word for code in spans if "\n" not in code for word in re.findall(r"\w+", code)}
     assert not PUBLIC.keys() - named
     members = {name for kind in PUBLIC.values() for name in dir(kind)}
@@ -49,7 +49,7 @@ def test_each_attribute_that_the_manual_shows_is_there():
     owners = {"filemend": filemend, "catalog": filemend.Catalog, "job": filemend.Job, **PUBLIC}
     shown = {
         pair
-        for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))
+        for page in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md"))
         for code in code_in(page)
         for pair in re.findall(rf"(?<![\w./-])({'|'.join(owners)})\.([A-Za-z]\w+)", code)
         if page.stem != "architecture" and pair[1] not in ("db", "example")

@@ -1,6 +1,6 @@
 """Everything that a program may rely on, one fact a line.
 
-A key of JSON or an attribute of a record counts only if the manual names it.
+A key of JSON or an attribute of a record counts only if the reference names it.
 """
 
 import inspect
@@ -23,6 +23,8 @@ from tests.support.needs import ROOT
 from tests.support.reference import commands
 from tests.support.samples import body, dumped, ident, jsonl, pdf, row, stored_as
 
+REFERENCE = ROOT / "docs" / "reference"
+
 # Their keys are data, such as types and idents.
 _OPEN_MAPS = {"corrections", "disputes", "types", "skipped"}
 # These commands print one and the same record.
@@ -38,17 +40,14 @@ def code_in(page):
 
 @cache
 def _shown():
-    """The words that the manual sets as code. Its reference of commands is about no record."""
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-    manual = [page for page in pages if page.stem not in ("architecture", "commands")]
-    return {word for page in manual for code in code_in(page) for word in _WORD.findall(code)}
+    """The words that the reference sets as code. A guide's sample output promises nothing."""
+    pages = REFERENCE.glob("*.md")
+    return {word for page in pages for code in code_in(page) for word in _WORD.findall(code)}
 
 
 def attributes():
     """What the manual promises of each record."""
-    table = (
-        (ROOT / "docs" / "python.md").read_text().partition("| Record |")[2].partition("\n\n")[0]
-    )
+    table = (REFERENCE / "python.md").read_text().partition("| Record |")[2].partition("\n\n")[0]
     rows = (re.findall(r"`(\w+)`", line) for line in table.splitlines()[2:])
     return {record: names for record, *names in rows}
 

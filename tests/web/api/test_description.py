@@ -30,8 +30,9 @@ def test_the_description_is_valid_openapi(description):
 
 
 def test_the_manual_lists_exactly_the_routes():
-    manual = (ROOT / "docs/api.md").read_text()
-    assert sorted(re.findall(r"^\| `([A-Z]+ /\S+)`", manual, re.M)) == sorted(REQUESTS)
+    manual = (ROOT / "docs/reference/api.md").read_text()
+    listed = re.findall(r"^([A-Z]+) +(/\S+)", manual, re.M)
+    assert sorted(map(" ".join, listed)) == sorted(REQUESTS)
 
 
 @pytest.mark.parametrize("operation", operations, ids=REQUESTS)
