@@ -2,17 +2,23 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 from math import sqrt
 
+from filemend._model.observation import Observation
 from filemend._rules.media_types import TEXT, MediaType, media_type
 from filemend._rules.type_correction import UNKNOWN, plain_type
 from filemend._sources.blobs import Blob
+from filemend._sources.damage import ChangedError
 from filemend._sources.sniff.format_ends import lacks_its_end, seems_cut
 from filemend._sources.sniff.sample import SNIFFER, TAIL_BYTES, Sample, SniffedType
 from filemend._sources.sniff.sniffer import sniff
 from filemend._sources.sniff.text_formats import as_text
+from filemend._sources.storage.addresses import open_blob
 
 _FEWEST_BYTES_OF_NOISE, _MOST_BYTES_OF_NOISE = 16, 4096
+# libmagic finds short signatures in noise too. Those of these types are too long for that.
+_COMPRESSED = {f"application/x-{name}" for name in ("lz4", "lzma", "lzip", "lzop", "lrzip")}
 # A program may save a file in another format of its kind, and keep the name.
 _KINDS = re.compile(r"(image/)|(audio/|video/)|(.*(?:msword|ms-excel|powerpoint|document\.|/rtf))")
 
@@ -48,14 +54,31 @@ def is_garbled(blob: Blob) -> bool:
     return bool(blob.size) and (_is_zeroed(sample) or _is_noise(sample, sniff(sample)))
 
 
+def is_garbled_at(address: str) -> bool:
+    """False if it cannot be looked into."""
+    with suppress(OSError, ChangedError), open_blob(address) as blob:
+        return is_garbled(blob)
+    return False
+
+
+def may_be_garbled(seen: Observation) -> bool:
+    """False if what was read of it already shows a format."""
+    sniffer = seen.place.sniffer if seen.place else None
+    return bool(seen.size) and not _is_known(sniffer, seen.mimetype)
+
+
+def _is_known(sniffer: str | None, mimetype: str | None) -> bool:
+    return mimetype in _COMPRESSED or (sniffer == SNIFFER and mimetype not in (None, UNKNOWN))
+
+
 def _is_zeroed(sample: Sample) -> bool:
     return not (sample.head.strip(b"\0") or sample.tail(TAIL_BYTES).strip(b"\0"))
 
 
 def _is_noise(sample: Sample, found: SniffedType) -> bool:
-    """Compressed data is as even, but has a signature. libmagic finds those in noise too."""
+    """Compressed data is as even, but has a signature."""
     start = sample.head[:_MOST_BYTES_OF_NOISE]
-    is_known = found.sniffer == SNIFFER and found.mimetype != UNKNOWN
+    is_known = _is_known(found.sniffer, found.mimetype)
     if is_known or len(start) < _FEWEST_BYTES_OF_NOISE or as_text(start) is not None:
         return False
     equal_pairs = sum(count * (count - 1) for count in Counter(start).values()) / 2

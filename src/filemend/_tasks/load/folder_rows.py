@@ -45,6 +45,7 @@ from filemend._tasks.load.bucket_rows import BucketReader
 from filemend._tasks.load.container_rows import container_rows, likely_containers
 from filemend._tasks.load.declared_rows import declared_at
 from filemend._tasks.load.sidecar_rows import Sidecars
+from filemend._tasks.load.suspect_rows import SuspectRows
 from filemend._tasks.rows.claimed_volumes import ClaimedVolumes, folder_of
 from filemend._tasks.rows.spool_rows import SpoolRecord
 from filemend._tasks.rows.unhashed_objects import files_at
@@ -99,8 +100,9 @@ class FolderReader:
         self._unchanged: Counter[str] = Counter()
         self._filled: set[str] = set()
         self._sidecars = Sidecars()
+        self._suspects = SuspectRows(run)
         # The files that are named as containers are, by the paths of their roots.
-        self._suspects: dict[str, list[SourceFile]] = {}
+        self._containers: dict[str, list[SourceFile]] = {}
 
     def reads_all(self) -> bool:
         """Whether every row comes from a file's bytes, and none from a manifest or a bucket."""
@@ -113,7 +115,7 @@ class FolderReader:
 
     def rows(self) -> Generator[tuple[int, list[Row]]]:
         """A few at a time, with the number of their input."""
-        with closing(self._values()) as batches:
+        with self._suspects, closing(self._values()) as batches:
             for path, values in batches:
                 first = self._lines[path] + 1
                 self._lines[path] += len(values)
@@ -188,13 +190,14 @@ class FolderReader:
                 walks.append(map(self._volumes.pinned, objects))
                 for url in () if self._options.as_folder else tree.containers:
                     if self._is_plain(root, packages, url):
-                        self._suspects.setdefault(path, []).append(SourceFile(url, 0))
+                        self._containers.setdefault(path, []).append(SourceFile(url, 0))
             else:
                 walks.append(self._to_read(root, packages, tag_files, options))
         if walks:
             yield from self._scanned(chain.from_iterable(walks))
-        for path, suspects in () if self._options.as_folder else self._suspects.items():
-            for file in map(self._volumes.pinned, likely_containers(suspects)):
+        yield from self._held_back()
+        for path, named in () if self._options.as_folder else self._containers.items():
+            for file in map(self._volumes.pinned, likely_containers(named)):
                 rows = container_rows(self._run, file, self._leaves_out(self._roots[path]))
                 while some := list(islice(rows, _DECLARED_AT_A_TIME)):
                     yield path, some
@@ -202,6 +205,13 @@ class FolderReader:
         unread = Unusable(outcomes.EXISTS, "")
         for path, files in self._unchanged.items():
             yield path, [SpoolRecord(size=files, unusable=unread)]
+
+    def _held_back(self) -> Iterator[_Values]:
+        listings = map(self._buckets.objects, filter(is_object_url, self._roots))
+        judged = self._suspects.judged(url for url, _ in chain.from_iterable(listings))
+        for path, pairs in groupby(judged, lambda pair: self._source_of(pair[0])):
+            while some := [value for _, value in islice(pairs, _DECLARED_AT_A_TIME)]:
+                yield path, some
 
     def _objects_in(self, root: Root, packages: Packages | None) -> Iterator[_Values]:
         """From what their storage says of them."""
@@ -242,7 +252,7 @@ class FolderReader:
                 file = self._volumes.pinned(SourceFile(package.path_of(name), 0))
                 is_unfetched = name in package.optional and name not in package.files
                 seen = declared_at(file, digests, is_unfetched=is_unfetched)
-                yield self._checked_against_its_path(seen)
+                yield from filter(None, [self._checked_against_its_path(seen)])
 
     def _scanned(self, entries: Iterator[FolderEntry]) -> Iterator[_Values]:
         scheduler = self._options.scheduler
@@ -272,7 +282,7 @@ class FolderReader:
                     if entry.address not in tag_files:
                         continue
                 elif is_container_name(entry.address):
-                    self._suspects.setdefault(root.path, []).append(entry)
+                    self._containers.setdefault(root.path, []).append(entry)
                 if entry.address in unchanged:
                     self._unchanged[root.path] += 1
                 elif not self._is_own(entry.name):
@@ -336,8 +346,11 @@ class FolderReader:
                 values.append(Unusable(outcomes.DAMAGED, f"{one.source} {one.cause}"))
         return values
 
-    def _checked_against_its_path(self, seen: Observation) -> _Value:
-        """Other bytes at a known path may be corrupt, which only an audit can tell."""
+    def _checked_against_its_path(self, seen: Observation) -> _Value | None:
+        """Other bytes at a known path may be corrupt, which only an audit can tell.
+
+        None if it is held back.
+        """
         name = seen.place and seen.place.volume
         if not name or not self._is_known(volume := self._volumes.ids[name]):
             return seen
@@ -346,6 +359,8 @@ class FolderReader:
         if conflict := replaced_at(path, holders, seen):
             return conflict
         is_declared = seen.place and seen.place.is_declared
+        if not (holders or is_declared) and self._suspects.holds_back(seen, volume):
+            return None
         if holders and is_declared and not any(identifies(seen, file) for file in holders):
             # They share no digest. The path must not get a second file; audits check both.
             return SpoolRecord(size=1, unusable=Unusable(outcomes.EXISTS, ""))

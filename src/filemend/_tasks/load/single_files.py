@@ -23,6 +23,7 @@ from filemend._sources.storage.registry import LOCAL
 from filemend._store.sql.sql_store import SqlStore
 from filemend._tasks.load.container_rows import container_rows
 from filemend._tasks.load.folder_rows import FolderOptions, replaced_at
+from filemend._tasks.load.suspect_rows import SuspectRows
 from filemend._tasks.rows.unhashed_objects import files_at
 from filemend._volumes.survey import Survey
 
@@ -33,6 +34,7 @@ class SingleFiles:
     ) -> None:
         """`inputs` has paths by their numbers among the job's."""
         self._run, self._inputs, self._survey = run, inputs, Survey(run.store)
+        self._suspects = SuspectRows(run)
         held = filter(run.store.files.may_hold, OPTIONAL_ALGORITHMS)
         algorithms = with_usual([*options.digests, *held])
         self._options = ReadOptions(algorithms, as_file=True, pronom=options.pronom)
@@ -46,16 +48,20 @@ class SingleFiles:
     def rows(self) -> Generator[tuple[int, list[Row]]]:
         numbers = {shown(path): number for number, path in self._inputs.items()}
         files = [self._file(path) for path in dict.fromkeys(self._inputs.values())]
-        with closing(scan_files(files)) as scan:
+        with self._suspects, closing(scan_files(files)) as scan:
             for batch in scan:
                 for seen in batch.observations:
                     assert seen.place
-                    yield numbers[seen.place.source], [Row(1, self._checked(seen), b"")]
+                    if value := self._checked(seen):
+                        yield numbers[seen.place.source], [Row(1, value, b"")]
                 failures: list[Skipped | Damage] = [*batch.skipped, *batch.damages]
                 for unread in failures:
                     self._run.watch(Notice(message=str(unread)))
                     reject = Unusable(outcomes.DAMAGED, str(unread))
                     yield numbers[unread.source], [Row(1, reject, b"")]
+            for seen, value in self._suspects.judged():
+                assert seen.place
+                yield numbers[seen.place.source], [Row(1, value, b"")]
         for file in (one for one in files if is_container_name(one.address)):
             values = container_rows(self._run, file, lambda path: False)
             yield numbers[file.name], [Row(line, one, b"") for line, one in enumerate(values, 2)]
@@ -75,7 +81,11 @@ class SingleFiles:
         volume = holder.volume.name if holder else None
         return SourceFile(path, size, options=self._options, volume=volume)
 
-    def _checked(self, seen: Observation) -> Observation | Unusable:
+    def _checked(self, seen: Observation) -> Observation | Unusable | None:
+        """None if it is held back."""
         location = locations_of(seen)[0]
         holders = files_at(self._run.store, str(location.path), location.volume)
+        volume = self._run.store.volumes.layout().by_name.get(location.volume or "")
+        if volume and not holders and self._suspects.holds_back(seen, volume.id):
+            return None
         return replaced_at(str(location.path), holders, seen) or seen

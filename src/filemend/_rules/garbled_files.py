@@ -1,0 +1,82 @@
+"""Which cataloged file a new one may have been made from, as ransomware encrypts and renames.
+
+A new file is suspect if it is garbled, the catalog lacks its bytes, and it has such a forerunner.
+Audits and loads both ask here, so that neither takes what the other would refuse.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Protocol
+
+from filemend._model.location import normal_form
+from filemend._rules.type_correction import UNKNOWN
+
+# What encryption may add to a file: padding, a key and a header.
+_MOST_BYTES_ADDED = 1024
+_MARK = re.compile(r"[^A-Za-z0-9\x80-\U0010ffff]")
+
+
+class Forerunner(NamedTuple):
+    path: str
+    size: int | None
+    mimetype: str | None
+    # Whatever those who gave it know it by.
+    row: int = 0
+
+
+class Surroundings(Protocol):
+    """The catalog's plain files. One is *gone* if it is absent, and is not known to have moved."""
+
+    def listed_at(self, path: str) -> Iterable[Forerunner]: ...
+
+    def gone_at(self, path: str) -> list[Forerunner]: ...
+
+    def gone_with_stem(self, stem: str) -> list[Forerunner]:
+        """Some whose paths are this, a dot and more."""
+
+    def gone_sized(self, folder: str, least: int, most: int) -> list[Forerunner]:
+        """Some under a folder that have no successor yet, the largest first."""
+
+    def note_successor(self, gone: list[Forerunner], path: str) -> None: ...
+
+
+def suspicion_of_new(
+    path: str, size: int | None, around: Surroundings, is_garbled: Callable[[], bool]
+) -> str | None:
+    """Why bytes that the catalog lacks are suspect at a new path, if they are."""
+    if not size:
+        return None
+    folder, _, name = normal_form(path).rpartition("/")
+    gone = _named_like(folder, name, around) or _sized_like(folder, size, around)
+    # What ransomware has left stays suspect after the file itself is restored.
+    plain = None if gone else _beside(folder, name, size, around)
+    if not ((gone or plain) and is_garbled()):
+        return None
+    if plain:
+        return f"it seems to be {plain.path}, encrypted"
+    around.note_successor(gone, path)
+    return f"it is garbled, and {gone[0].path} is gone"
+
+
+def _named_like(folder: str, name: str, around: Surroundings) -> list[Forerunner]:
+    """Those that are gone from its folder, whose names are within its name or have its stem."""
+    marks = [one.start() for one in _MARK.finditer(name)]
+    for part in *(name[:at] for at in reversed(marks)), *(name[at + 1 :] for at in marks):
+        if gone := around.gone_at(f"{folder}/{part}"):
+            return gone
+    return around.gone_with_stem(f"{folder}/{name.rpartition('.')[0] or name}")
+
+
+def _sized_like(folder: str, size: int, around: Surroundings) -> list[Forerunner]:
+    """One that is gone, and had a known format and nearly this size."""
+    gone = around.gone_sized(folder, max(size - _MOST_BYTES_ADDED, 1), size)
+    return [one for one in gone if one.mimetype not in (None, UNKNOWN)][:1]
+
+
+def _beside(folder: str, name: str, size: int, around: Surroundings) -> Forerunner | None:
+    """One of nearly this size, whose name is this one less some endings."""
+    while name := name.rpartition(".")[0]:
+        for one in around.listed_at(f"{folder}/{name}"):
+            if one.size and 0 <= size - one.size <= _MOST_BYTES_ADDED:
+                return one
+    return None

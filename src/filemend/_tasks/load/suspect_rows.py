@@ -1,0 +1,162 @@
+"""Keeps out of a load the new files that an audit would call suspect, such as ransomware leaves."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from functools import cached_property, partial
+
+import apsw
+from msgspec import msgpack
+
+from filemend._engine.task import Run
+from filemend._formats.chunks import Unusable
+from filemend._model import outcomes
+from filemend._model.file import File
+from filemend._model.location import LocationFilter, folders_above, normal_form
+from filemend._model.messages import printable
+from filemend._model.observation import Observation
+from filemend._model.table import Table
+from filemend._rules.garbled_files import Forerunner, suspicion_of_new
+from filemend._rules.location_rules import locations_of
+from filemend._rules.observation_rules import digests_in, digests_of
+from filemend._sources.sniff.damage_signs import is_garbled_at, may_be_garbled
+from filemend._sources.storage.addresses import is_remote
+from filemend._sources.storage.local_storage import spelled_on_disk
+from filemend._store.sql.sql_store import SqlStore
+from filemend._system.filesystem import scratch_database
+from filemend._tasks.rows.unhashed_objects import files_at
+
+_MOST_CANDIDATES = 200
+# A name is a path in its normal form. `content` is a digest, by which a move is told from a loss.
+_SCHEMA = """
+    PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
+    BEGIN;
+    CREATE TABLE held (volume INT, seen BLOB);
+    CREATE TABLE folder (volume INT, name BLOB, PRIMARY KEY (volume, name)) WITHOUT ROWID;
+    CREATE TABLE arrived (content TEXT PRIMARY KEY, count INT) WITHOUT ROWID;
+    CREATE TABLE object (name BLOB PRIMARY KEY) WITHOUT ROWID;
+    CREATE TABLE gone (name BLOB, path BLOB, size INT, type TEXT, content TEXT, has_successor INT);
+    CREATE INDEX gone_by_name ON gone (name);
+    CREATE INDEX gone_by_size ON gone (size);
+    CREATE INDEX gone_by_content ON gone (content);
+"""
+_ARRIVE = "INSERT INTO arrived VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1"
+_FORGET_MOVED = """
+    DELETE FROM gone WHERE content IN (
+        SELECT content FROM gone JOIN arrived USING (content)
+        GROUP BY content HAVING count(*) <= max(count)
+    )
+"""
+
+
+class SuspectRows(ExitStack):
+    """A file that may be suspect waits until all are read, as only then is a move known."""
+
+    def __init__(self, run: Run[SqlStore]) -> None:
+        super().__init__()
+        self._store = run.store
+        self._path = run.folder / "suspects.sqlite"
+        self._holds_any = False
+
+    def holds_back(self, seen: Observation, volume: int) -> bool:
+        """Must be asked of each file that is at a new path in a volume that had files."""
+        self._db.executemany(_ARRIVE, [(one,) for one in digests_of(seen)])
+        path = str(locations_of(seen)[0].path)
+        # To look into an object takes requests, so that waits until it has a forerunner.
+        if not (may_be_garbled(seen) and (is_remote(path) or is_garbled_at(path))):
+            return False
+        if len(self._store.files.with_digests(digests_in(Table.of(Observation, [seen])))):
+            return False
+        self._db.execute("INSERT INTO held VALUES (?, ?)", (volume, msgpack.encode(seen)))
+        folder = _name(path.rpartition("/")[0])
+        self._db.execute("INSERT OR IGNORE INTO folder VALUES (?, ?)", (volume, folder))
+        self._holds_any = True
+        return True
+
+    def judged(
+        self, objects: Iterable[str] = ()
+    ) -> Iterator[tuple[Observation, Observation | Unusable]]:
+        """Each that was held back, and what to load. `objects` are all that the buckets have."""
+        if not self._holds_any:
+            return
+        self._db.executemany("INSERT OR IGNORE INTO object VALUES (?)", zip(map(_name, objects)))
+        for volume, folder in self._outermost_folders():
+            self._add_absent(volume, folder)
+        self._db.execute(_FORGET_MOVED)
+        for volume, packed in self._db.execute("SELECT volume, seen FROM held"):
+            seen = msgpack.decode(packed, type=Observation)
+            path = str(locations_of(seen)[0].path)
+            name = self._store.volumes.layout().by_id[volume].name
+            around = _Surroundings(self._db, partial(files_at, self._store, volume=name))
+            sign = suspicion_of_new(path, seen.size, around, partial(is_garbled_at, path))
+            reason = printable(f"{path} is suspect: {sign}; audit it")
+            yield seen, Unusable(outcomes.CONFLICT, reason) if sign else seen
+
+    @cached_property
+    def _db(self) -> apsw.Connection:
+        self._path.unlink(missing_ok=True)
+        self.callback(self._path.unlink, missing_ok=True)
+        db = self.enter_context(scratch_database(self._path, "the list of new files"))
+        db.execute(_SCHEMA).fetchall()
+        return db
+
+    def _outermost_folders(self) -> Iterator[tuple[int, str]]:
+        sql = "SELECT 1 FROM folder WHERE volume = ? AND name = ?"
+        for volume, name in self._db.execute("SELECT volume, name FROM folder"):
+            above = folders_above(folder := os.fsdecode(name))
+            if not any(self._db.execute(sql, (volume, _name(one))).get for one in above):
+                yield volume, folder
+
+    def _add_absent(self, volume: int, folder: str) -> None:
+        for step in self._store.locations.select(LocationFilter(folder or "/", volume=volume)):
+            absent = [one for one in step if one.offset is None and not self._has(str(one.path))]
+            files = self._store.files.get({one.ident for one in absent}) if absent else {}
+            for one in absent:
+                path, file = str(one.path), files[one.ident]
+                # Of all digests, an object is likeliest to state its MD5.
+                content = file.md5 or next(iter(digests_of(file)), None)
+                row = _name(path), os.fsencode(path), file.size, file.mimetype, content
+                self._db.execute("INSERT INTO gone VALUES (?, ?, ?, ?, ?, 0)", row)
+
+    def _has(self, path: str) -> bool:
+        if is_remote(path):
+            return bool(self._db.execute("SELECT 1 FROM object WHERE name = ?", [_name(path)]).get)
+        return os.path.lexists(spelled_on_disk(path))
+
+
+class _Surroundings:
+    def __init__(self, db: apsw.Connection, files_at: Callable[[str], list[File]]) -> None:
+        self._db = db
+        self._files_at = files_at
+
+    def listed_at(self, path: str) -> list[Forerunner]:
+        return [Forerunner(path, one.size, one.mimetype) for one in self._files_at(path)]
+
+    def gone_at(self, path: str) -> list[Forerunner]:
+        return self._gone("WHERE name = ?", _name(path))
+
+    def gone_with_stem(self, stem: str) -> list[Forerunner]:
+        return self._gone("WHERE name > ? AND name < ?", _name(stem) + b".", _name(stem) + b"/")
+
+    def gone_sized(self, folder: str, least: int, most: int) -> list[Forerunner]:
+        where = """
+            INDEXED BY gone_by_size
+            WHERE size BETWEEN ? AND ? AND name > ? AND name < ? AND NOT has_successor
+            ORDER BY size DESC
+        """
+        return self._gone(where, least, most, _name(folder) + b"/", _name(folder) + b"0")
+
+    def note_successor(self, gone: list[Forerunner], path: str) -> None:
+        sql = "UPDATE gone SET has_successor = 1 WHERE rowid = ?"
+        self._db.executemany(sql, [(one.row,) for one in gone])
+
+    def _gone(self, where: str, *values: bytes | int) -> list[Forerunner]:
+        sql = f"SELECT path, size, type, rowid FROM gone {where} LIMIT {_MOST_CANDIDATES}"
+        return [
+            Forerunner(os.fsdecode(path), size, type, row)
+            for path, size, type, row in self._db.execute(sql, values)
+        ]
+
+
+def _name(path: str) -> bytes:
+    return os.fsencode(normal_form(path))
