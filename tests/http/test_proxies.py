@@ -86,6 +86,7 @@ def test_a_fatcat_server_is_reached_through_it(filemend, proxy):
         proxy.ports["api.test"] = urlsplit(fatcat.api).port
         filemend.env |= {
             "http_proxy": proxy.url,
+            "FILEMEND_ALLOW_HTTP": "other.test, API.test",
             "FATCAT_API_AUTH_TOKEN": fatcat.add_editor("backfill-bot", admin=True),
             "FILEMEND_CONTACT": "me@example.org",
         }
@@ -113,3 +114,42 @@ def test_a_proxy_of_another_kind_is_named_and_not_repeated(filemend):
     message = filemend("scan", "https://journal.test/a", status=2).stderr
     assert "names no HTTP proxy" in message
     assert "secret" not in message
+
+
+def test_a_token_does_not_cross_the_network_in_clear(filemend, proxy):
+    rows = write_jsonl(filemend.folder / "rows.jsonl", map(row, range(4)))
+    command = "import", rows, "--catalog", "http://api.test/v0"
+    with StaleFatcat(map(dumped, range(4))) as fatcat:
+        proxy.ports["api.test"] = urlsplit(fatcat.api).port
+        token = fatcat.add_editor("backfill-bot", admin=True)
+        filemend.env |= {"http_proxy": proxy.url, "FATCAT_API_AUTH_TOKEN": token}
+        assert filemend.json(*command, "--dry-run")["counts"] == {"total": 4, "update": 4}
+        assert "Use https, or set FILEMEND_ALLOW_HTTP" in filemend(*command, status=1).stderr
+    assert proxy.log
+    assert token not in repr(proxy.log)
+
+
+@pytest.mark.parametrize(
+    "url", ["http://ann:secret@journal.test/a", "http://journal.test/a?token=secret"]
+)
+def test_nor_does_a_sources_password_or_token(filemend, proxy, site, url):
+    site.serve("/a?token=secret", PAPER)
+    filemend.env |= {"http_proxy": proxy.url}
+    said = filemend("scan", url, status=1).stderr
+    assert ("FILEMEND_ALLOW_HTTP=journal.test" in said, "secret" in said) == (True, False)
+    assert proxy.log == []
+    filemend.env |= {"FILEMEND_ALLOW_HTTP": "journal.test"}
+    assert filemend.lines("scan", url)[0]["sha1hex"] == sha1(PAPER)
+
+
+def test_nor_does_a_token_that_a_redirect_repeats(filemend, proxy, site):
+    pem, tls = certificate(filemend.folder, "secure.test")
+    filemend.env |= {"SSL_CERT_FILE": str(pem), "http_proxy": proxy.url, "https_proxy": proxy.url}
+    with Site(tls=tls) as secure:
+        proxy.ports["secure.test"] = secure.port
+        secure.serve("/a?token=secret", redirect("http://journal.test/a?token=secret"))
+        secure.serve("/b?token=secret", redirect("http://journal.test/a"))
+        filemend("scan", "https://secure.test/a?token=secret", status=1)
+        assert filemend.lines("scan", "https://ann:pw@secure.test/b?token=secret")
+    assert "secret" not in repr(site.log)
+    assert "Authorization" not in repr(site.log)

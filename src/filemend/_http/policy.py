@@ -20,6 +20,7 @@ REQUEST_KINDS: tuple[RequestKind, ...] = ("replay", "cdx", "live", "source")
 
 CONTACT_VARIABLE = "FILEMEND_CONTACT"
 CONNECTIONS_VARIABLE = "FILEMEND_CONNECTIONS"
+ALLOW_HTTP_VARIABLE = "FILEMEND_ALLOW_HTTP"
 TOO_MANY_REQUESTS = 429
 
 _LONGEST_TIMEOUT = 86_400
@@ -80,6 +81,17 @@ def proxy_for(scheme: str, host: str, port: int) -> str | None:
     if not proxy or _is_loopback(host) or proxy_bypass(f"{host}:{port}"):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def reason_to_withhold(secret: str, scheme: str, host: str) -> str | None:
+    """Why the secret, which is named in words, must not be sent there. None if it may be."""
+    allowed = os.environ.get(ALLOW_HTTP_VARIABLE, "").lower().replace(",", " ").split()
+    if scheme == "https" or _is_loopback(host) or host in allowed:
+        return None
+    return (
+        f"{secret} is not sent to {host} over http, where others could read it. Use https, or "
+        f"set {ALLOW_HTTP_VARIABLE}={host} if you trust the network"
+    )
 
 
 def is_transient(status: int, *, sent_a_body: bool = False) -> bool:

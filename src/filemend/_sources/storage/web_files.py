@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from urllib3 import BaseHTTPResponse
 
-from filemend._http.policy import is_transient, proxy_for, retry_after
+from filemend._http.policy import is_transient, proxy_for, reason_to_withhold, retry_after
 from filemend._http.retries import GivenUpError, TransientError
 from filemend._http.transport import (
     NETWORK_ERRORS,
@@ -24,6 +24,7 @@ from filemend._http.transport import (
     redirected,
     untrusted_certificate,
 )
+from filemend._model.credentials import without_credentials
 from filemend._model.limits import MAX_REDIRECTS
 from filemend._model.observation import FileAccess
 from filemend._sources.blobs import CHUNK_BYTES, RemoteBlob, version_number
@@ -134,6 +135,11 @@ def _get(url: str, headers: dict[str, str], take: Callable[[BaseHTTPResponse], T
         if first is None or target is None:
             raise OSError("not a well-formed http or https URL")
         credentials = target.origin == first.origin and basic_credentials(url)
+        # A server that redirects may repeat the query.
+        if credentials or (_has_secret(first) and _has_secret(target)):
+            secret = "the URL's password or token"
+            if reason := reason_to_withhold(secret, target.scheme, target.host):
+                raise OSError(reason)
         signed = headers | {"Authorization": credentials} if credentials else headers
         attempt = partial(_attempt, target, signed, session.policy.timeout, take)
         try:
@@ -145,6 +151,11 @@ def _get(url: str, headers: dict[str, str], take: Callable[[BaseHTTPResponse], T
         location = redirected(location, result.location)
         target = parse_target(location)
     raise OSError("the redirects do not end")
+
+
+def _has_secret(target: HttpTarget) -> bool:
+    url = f"{target.scheme}://{target.authority}{target.path}"
+    return without_credentials(url) != url
 
 
 def _attempt(

@@ -14,6 +14,7 @@ from filemend._http.policy import (
     RequestPolicy,
     is_transient,
     proxy_for,
+    reason_to_withhold,
     retry_after,
     user_agent,
 )
@@ -86,6 +87,7 @@ class Client:
             raise UsageError(f"{self.url} is not a well-formed URL.")
         proxy = proxy_for(target.scheme, target.host, target.port)
         self._host = target.host
+        self._why_withheld = reason_to_withhold("The token", target.scheme, target.host)
         self._pacer = Pacer("catalog", _POLICY)
         await_turn = partial(self._pacer.await_turn, self._host)
         connect = partial(Transport, target, proxy)
@@ -117,7 +119,7 @@ class Client:
     def once(self, method: str, path: str, shape: type[T], body: Any = None) -> T:
         """Only for a step of `retried`. Raises ApiRefusalError or TransientError."""
         headers = dict(self._headers)
-        if self.token or method != "GET":
+        if (self.token and not self._why_withheld) or method != "GET":
             headers["Authorization"] = f"Bearer {self.require_token()}"
         if body is not None:
             headers["Content-Type"] = "application/json"
@@ -144,6 +146,8 @@ class Client:
             raise CatalogError(
                 f"Editing {self.url} needs a token. Put one in FATCAT_API_AUTH_TOKEN."
             )
+        if self._why_withheld:
+            raise CatalogError(f"{self._why_withheld}.")
         if not (self.token.isascii() and self.token.isprintable()) or " " in self.token:
             raise CatalogError(
                 "The token holds a space, or a character that no token has. "
@@ -190,7 +194,7 @@ class Client:
                 f"it says {said}", status, retry_after(reply.headers), patience=SECONDS_OF_RETRIES
             )
         if status == 401:
-            said += ". Put a valid token in FATCAT_API_AUTH_TOKEN"
+            said += f". {self._why_withheld or 'Put a valid token in FATCAT_API_AUTH_TOKEN'}"
         if status == 404 and name is None:
             said = "404, and not as a Fatcat API does. Check the URL"
         return ApiRefusalError(f"{self.url} refused {request}: {said}.", status, name)
