@@ -1,6 +1,7 @@
 """The Wayback client against a real pywb."""
 
 import gzip
+import json
 
 import brotli
 import pytest
@@ -9,6 +10,7 @@ from filemend import InputError
 from tests.support.crawl import STAMP, Crawl
 from tests.support.finders import LOGIN_PAGE, expand, find, paper, sha1, wanted, wayback_finder
 from tests.support.pywb import running_pywb
+from tests.support.samples import ident
 
 SITE = "http://journal.test"
 LATER = "20190101000000"
@@ -110,3 +112,29 @@ def test_a_stamp_is_expanded_to_a_revisit(finder):
     short = f"https://wayback.test/web/20200/{SITE}/a.pdf"
     whole = short.replace("20200", "20200101000000")
     assert expand(finder, wanted(paper("a"), short)) == {short: whole}
+
+
+def test_a_miss_while_an_index_is_away_does_not_hide_the_capture_from_later_runs(
+    filemend, tmp_path
+):
+    crawl = Crawl(tmp_path / "crawl.warc.gz")
+    crawl.add(f"{SITE}/2", paper(2))
+    urls = ([{"url": f"{SITE}/{n}", "rel": "web"}] for n in range(3))
+    rows = (
+        {"ident": ident(n), "state": "active", "sha1": sha1(paper(n)), "urls": own}
+        for n, own in enumerate(urls)
+    )
+    filemend("load", "-", stdin="\n".join(map(json.dumps, rows)))
+    with running_pywb(tmp_path, "papers", [crawl.path]) as url:
+        command = "backfill", "--wayback", url, "--request-rate", 100
+        index = tmp_path / "collections/papers/indexes/index.cdxj"
+        away = index.rename(tmp_path / "away")
+        index.symlink_to(tmp_path / "unmounted")
+        assert "If its index was down, run again" in filemend(*command).stderr
+        away.replace(index)
+        runs = [filemend.json(*command, "--limit", 1)["counts"] for _ in range(3)]
+    assert sorted(outcome for one in runs for outcome in one.keys() - {"total"}) == [
+        "no-capture",
+        "no-capture",
+        "update",
+    ]

@@ -1,5 +1,4 @@
 import gzip
-import json
 
 import brotli
 import pytest
@@ -16,7 +15,6 @@ from tests.support.finders import (
     wanted,
     wayback_finder,
 )
-from tests.support.samples import ident
 from tests.support.wayback import Answer, redirect
 
 PAPER = paper("one")
@@ -270,11 +268,6 @@ def test_a_short_stamp_with_a_sibling_needs_no_request(wayback, finder):
     assert wayback.log == []
 
 
-def test_a_run_in_which_the_service_has_no_capture_at_all_is_warned_of(filemend, wayback):
-    for n in range(2):
-        row = {"sha1": sha1(paper(n)), "urls": [{"url": f"http://a.test/{n}", "rel": "web"}]}
-        filemend("load", "-", stdin=json.dumps({"ident": ident(n), "state": "active", **row}))
-    command = "backfill", "--wayback", wayback.url, "--request-rate", 100, "--retry", "all"
-    assert "If its index was down, run again with --retry all" in filemend(*command).stderr
-    wayback.add("http://a.test/1", "20170922010835", paper(1))
-    assert "index was down" not in filemend(*command).stderr
+def test_a_pywb_that_cannot_reach_its_index_server_has_a_transient_error(wayback, finder):
+    wayback.upsets.append(Answer(b"Error: HTTPConnectionPool: Max retries exceeded", status=400))
+    assert find(finder, wanted(PAPER, URL)).outcome == "passing-error"

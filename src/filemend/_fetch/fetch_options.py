@@ -121,7 +121,7 @@ class FetchOptions(Struct, frozen=True, kw_only=True):
                 finders.append(LiveFinder(self._dispatcher(watch, cluster), guard, self.digests))
             yield finders
             if wayback:
-                wayback.warn_if_empty("run again with --retry all, as these misses are remembered")
+                wayback.warn_if_empty()
 
     @contextmanager
     def stamp_finder(self, work_folder: Path, watch: Watcher) -> Iterator[StampFinder]:
@@ -135,7 +135,7 @@ class FetchOptions(Struct, frozen=True, kw_only=True):
                 finders.append(wayback)
             yield ChainedStampFinder(finders)
             if wayback:
-                wayback.warn_if_empty("run again once it is up")
+                wayback.warn_if_empty()
 
     def _wayback_finder(
         self, watch: Watcher, cluster: WorkerPool | None = None

@@ -24,6 +24,8 @@ class Miss(Struct, frozen=True):
 
     outcome: str
     reason: str
+    # The source would have said the same if it had failed.
+    is_doubtful: bool = False
 
 
 SearchResult = tuple[File, Observation | Miss]

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 from urllib.parse import unquote, urlencode, urlsplit
 
 import msgspec
+from msgspec.structs import replace
 from urllib3.exceptions import LocationParseError
 from urllib3.util import parse_url
 
@@ -88,7 +89,9 @@ class WaybackService:
         wayback = _Endpoints(f"{bare}/web", f"{bare}/cdx/search/cdx")
         pywb = _Endpoints(self.url, f"{self.url}/cdx")
         self._is_collection = bare != root
-        self.has_said_no = False
+        self._pywb = pywb
+        # pywb answers for an index that it cannot read as for one that lacks the URL.
+        self.has_answered_as_pywb = False
         self.has_shown_a_capture = False
         # The likelier come first, and the first reply from a CDX API settles which are right.
         self._endpoints = [pywb, wayback] if bare == self.url != root else [wayback, pywb]
@@ -141,7 +144,6 @@ class WaybackService:
                 query["resumeKey"] = page.resume_key
             else:
                 break
-        self.has_said_no |= not captures and not page.failure
         self.has_shown_a_capture |= bool(captures)
         return _CdxAnswer(list(dict.fromkeys(captures)), page.failure)
 
@@ -152,8 +154,10 @@ class WaybackService:
                 "cdx", f"{endpoints.cdx}?{urlencode(query, errors='replace')}"
             )
             if reply.status == 404 and "no captures found" in reply.text.lower():
+                self.has_answered_as_pywb = True
                 return _Page([])
             if reply.status == 200:
+                self.has_answered_as_pywb |= endpoints == self._pywb
                 self._endpoints = [endpoints]
             if len(candidates) == 1 or not (reply.status == 404 or reply.redirects):
                 return _read_page(reply)
@@ -180,12 +184,12 @@ class WaybackFinder:
     def expand_stamps(self, files: Sequence[File]) -> Iterator[list[tuple[File, Expansions]]]:
         return self._run(map(self._expand, files))
 
-    def warn_if_empty(self, advice: str) -> None:
-        """For the end of a run. A pywb whose index is down answers as if it held nothing."""
+    def warn_if_empty(self) -> None:
+        """For the end of a run."""
         service = self._service
-        if service.has_said_no and not service.has_shown_a_capture:
+        if service.has_answered_as_pywb and not service.has_shown_a_capture:
             warning = f"{service.url} had no capture of any URL in this run. If its index was down"
-            self._dispatcher.watcher(Notice(message=f"{warning}, {advice}."))
+            self._dispatcher.watcher(Notice(message=f"{warning}, run again once it is up."))
 
     def _run(self, searches: Iterable[HttpSearch[T]]) -> Iterator[list[T]]:
         if reason := self._dispatcher.host(self._service.url).given_up:
@@ -219,9 +223,13 @@ class _ReplaySearch:
         self._misses: list[Miss] = []
 
     def run(self) -> HttpSearch[SearchResult]:
-        found = (yield from self._at_own_urls()) or (yield from self._among_listed())
-        nothing = Miss(NO_CAPTURE, "the file has no URL to look up")
-        return self._file, found or main_miss([*self._misses, nothing])
+        if found := (yield from self._at_own_urls()) or (yield from self._among_listed()):
+            return self._file, found
+        if not self._misses:
+            return self._file, Miss(NO_CAPTURE, "the file has no URL to look up")
+        miss = main_miss(self._misses)
+        is_doubtful = self._service.has_answered_as_pywb and miss.outcome != TRANSIENT_ERROR
+        return self._file, replace(miss, is_doubtful=is_doubtful)
 
     def _at_own_urls(self) -> HttpSearch[Observation | None]:
         urls = [url.url for url in self._file.urls]
@@ -313,7 +321,9 @@ def _climbs(original: str) -> bool:
 
 
 def _read_page(reply: HttpReply) -> _Page:
-    if reply.status == 404 or reply.redirects:
+    # This is how pywb says that it cannot reach its own index server.
+    has_failed = reply.status == 400 and reply.text.startswith("Error: ")
+    if reply.status == 404 or reply.redirects or has_failed:
         return _Page([], Miss(TRANSIENT_ERROR, f"the CDX API answers HTTP {reply.status}"))
     if reply.status != 200 or reply.failure:
         return _Page([], _refusal(reply))

@@ -6,6 +6,7 @@ under the write lock, only looks at the catalog.
 
 import time
 from array import array
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -47,6 +48,8 @@ RETRIES = "transient", "all"
 
 # A file that was found and is still incomplete has an edit that is undone, rejected or waiting.
 _WORTH_ANOTHER_TRY = {None, UPDATE, COMPLETE, NO_MATCH, *SOURCE_ERRORS}
+# A doubtful miss is noted as this and its job's number, so that the oldest is tried again first.
+_DOUBTED = "doubted by job "
 # Files that are looked for together. One that a source lacks waits for the others before it goes on
 # to the next source, so on the network this bounds the requests that an interruption wastes.
 _BATCH_ON_THE_NETWORK = 500
@@ -67,6 +70,8 @@ class _Wanted(NamedTuple):
     # The names of the sources to ask for it.
     sources: list[str]
     is_new: bool
+    # The last job that has had a doubtful miss, or 0.
+    doubted_by: int
 
 
 class _Fetched(Struct, frozen=True):
@@ -89,6 +94,7 @@ class FetchResults(Struct, frozen=True):
     files: list[_Fetched] = []
     # Faults of the indexes and archives that are no file's outcome, by outcome.
     faults: dict[str, int] = {}
+    job: int = 0
 
     def plan(self, store: Store, planner: UpdatePlanner, plan: Plan) -> None:
         """Unlike a row of an import, each is about one file, whatever others share its digest."""
@@ -117,10 +123,13 @@ class FetchResults(Struct, frozen=True):
             outcomes[file.ident] = UPDATE if changed else COMPLETE
             plan.counts[outcomes[file.ident]] += 1
         plan.attempts += (
-            (one.ident, source, miss.outcome if miss else outcomes[one.ident])
+            (one.ident, source, self._noted(miss) if miss else outcomes[one.ident])
             for one in self.files
             for source, miss in one.misses.items()
         )
+
+    def _noted(self, miss: Miss) -> str:
+        return f"{_DOUBTED}{self.job}" if miss.is_doubtful else miss.outcome
 
 
 class WantedFiles:
@@ -152,18 +161,21 @@ class WantedFiles:
         Gives their number, and an estimate of what it would be without the job's limit.
         """
         room = log.room(run.options.limit)
-        new, again, given_up, share = array("i"), array("i"), 0, 1.0
+        new, given_up, share, whole = array("i"), 0, 1.0, 0
+        again: dict[int, array[int]] = defaultdict(lambda: array("i"))
         for reached, some in self._steps():
             share = reached
             for wanted in some:
                 if not wanted.sources:
                     given_up += 1
                 elif not log.is_updated(wanted.file.ident):
-                    (new if wanted.is_new else again).append(wanted.file.position)
-            run.watch(Progress(phase="finding gaps", done=len(new) + len(again)))
+                    (new if wanted.is_new else again[wanted.doubted_by]).append(
+                        wanted.file.position
+                    )
+                    whole += 1
+            run.watch(Progress(phase="finding gaps", done=whole))
             if len(new) >= room:
                 break
-        whole = len(new) + len(again)
         if given_up and not self._retry and whole < room:
             takes_others = self._digests or self._disputed or self._truncated
             files = counted(given_up, "file" if takes_others else "incomplete file")
@@ -172,7 +184,8 @@ class WantedFiles:
                     message=f"Leaving out {files} not found earlier. --retry all tries those too."
                 )
             )
-        new.extend(again)
+        for job in sorted(again):
+            new.extend(again[job])
         del new[int(max(min(whole, room), 0)) :]
         return write_positions(run.folder, [new]), round(whole / share)
 
@@ -205,7 +218,7 @@ class WantedFiles:
             sources = [source for source, outcome in outcomes.items() if self._retries(outcome)]
             # A second look that changed nothing must not hold up the next run with a limit.
             is_new = None in outcomes.values() if gaps(file) else COMPLETE not in outcomes.values()
-            yield _Wanted(file, sources, is_new)
+            yield _Wanted(file, sources, is_new, max(map(_doubted_by, outcomes.values())))
 
     def _has_a_warning(self, file: File) -> bool:
         return file.mimetype in self._disputed.get(file.ident, ()) or (
@@ -215,7 +228,7 @@ class WantedFiles:
     def _retries(self, earlier: str | None) -> bool:
         if self._retry == "transient":
             return earlier == TRANSIENT_ERROR
-        return self._retry == "all" or earlier in _WORTH_ANOTHER_TRY
+        return self._retry == "all" or earlier in _WORTH_ANOTHER_TRY or _doubted_by(earlier) > 0
 
 
 class Fetcher:
@@ -253,7 +266,8 @@ class Fetcher:
         for files in _gathered(_in_turn(finders, wanted), self._run.window_size):
             done = done + [one.number for one in files]
             has_trouble |= any(one.miss.outcome in SOURCE_ERRORS for one in files if not one.found)
-            yield Window(FetchResults(files), len(files), FetchPosition(start, done))
+            results = FetchResults(files, job=self._run.job_id or 0)
+            yield Window(results, len(files), FetchPosition(start, done))
         # Damage needs a look even where another copy has made up for it.
         faults = {DAMAGED: self._damages} if not has_trouble else {}
         yield Window(FetchResults(faults=faults), count - len(done), FetchPosition(start + count))
@@ -261,6 +275,10 @@ class Fetcher:
     def _report(self, damage: Damage) -> None:
         self._damages += 1
         self._run.watch(Notice(message=str(damage)))
+
+
+def _doubted_by(noted: str | None) -> int:
+    return int(noted.removeprefix(_DOUBTED)) if noted and noted.startswith(_DOUBTED) else 0
 
 
 def _warned(store: SqlStore, kind: str) -> dict[str, tuple[str | None, ...]]:
