@@ -11,12 +11,12 @@ from starlette.types import Scope
 
 from filemend._catalog.catalog_reader import CatalogReader
 from filemend._model.errors import CredentialsError, UsageError
+from filemend._web.local_peers import is_another_service
 
 SESSION_COOKIE = "filemend_session"
 
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+?)\.?)(?::[0-9]*)?", re.ASCII)
-# A proxy may put this machine's name in place of the one that its client asked for.
-_OF_A_PROXY = frozenset({b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip"})
+_OF_A_PROXY = b"forwarded", b"via", b"x-forwarded-", b"x-real-ip"
 
 
 class Access:
@@ -42,9 +42,7 @@ class Access:
 
     def needs_token(self, scope: Scope) -> bool:
         """Whether only an editor may read."""
-        return self.is_private or (
-            not self._is_public and any(name in _OF_A_PROXY for name, _ in scope["headers"])
-        )
+        return self.is_private or (not self._is_public and _is_from_a_proxy(scope))
 
     def _is_served(self, name: str | None) -> bool:
         return name is not None and (
@@ -68,6 +66,19 @@ def require_reader(reader: CatalogReader, scope: Scope) -> None:
     if not token:
         raise CredentialsError("Reading this catalog needs `Authorization: Bearer TOKEN`.")
     reader.authorize(token, "public")
+
+
+def _is_from_a_proxy(scope: Scope) -> bool:
+    """One may put this machine's name in place of the one that its client asked for.
+
+    nginx does, and adds no header. But its workers have a service account, and before version
+    1.29.7 they speak HTTP/1.0.
+    """
+    return (
+        any(name.startswith(_OF_A_PROXY) for name, _ in scope["headers"])
+        or scope["http_version"] == "1.0"
+        or is_another_service(scope["client"], scope["server"])
+    )
 
 
 def _name_in(host: str) -> str | None:
