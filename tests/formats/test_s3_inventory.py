@@ -62,6 +62,26 @@ def test_some_etags_are_no_md5(tmp_path, how):
     assert (one.value.md5, one.value.size) == (None, 6)
 
 
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        (row("a", latest="0"), "must be true or false is '0'"),
+        (row("a").replace('","', '";"'), "not CSV as S3 writes it"),
+        (row("a").replace('"b"', '"b c"'), "no bucket's name: 'b c'"),
+    ],
+)
+def test_a_row_that_s3_did_not_write_is_invalid_and_says_why(tmp_path, text, reason):
+    _, (one,) = read_rows(report(tmp_path, csv_file(text)))
+    assert reason in one.value.reason
+
+
+def test_a_manifest_that_lacks_its_schema_is_told_so(tmp_path):
+    manifest = report(tmp_path, csv_file(row("a")))
+    manifest.write_text(manifest.read_text().replace("fileSchema", "other"))
+    with pytest.raises(InputError, match="missing required field `fileSchema`"):
+        read_rows(manifest)
+
+
 def test_a_changed_or_missing_data_file_refuses_the_report(tmp_path):
     manifest = report(tmp_path, csv_file(row("a")))
     (tmp_path / "data/0").write_bytes(csv_file(row("b")))

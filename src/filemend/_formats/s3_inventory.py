@@ -63,8 +63,9 @@ class _Manifest(Struct, rename="camel"):
 
 
 def is_manifest(start: bytes) -> bool:
-    keys = b'"destinationBucket"', b'"fileSchema"'
-    return start.lstrip()[:1] == b"{" and all(key in start for key in keys)
+    """It may lack one of its keys, which the reader then names."""
+    keys = b'"destinationBucket"', b'"fileSchema"', b'"MD5checksum"'
+    return start.lstrip()[:1] == b"{" and sum(key in start for key in keys) >= len(keys) - 1
 
 
 def recognise(input: Input) -> Guess | None:
@@ -91,6 +92,8 @@ class _InventoryParser(Parser, frozen=True):
 
 def _read(columns: list[str], line: bytes) -> Observation | None:
     cells = split_record(line.decode(errors="surrogateescape"), ",")
+    if not cells:
+        raise Malformed("the row is not CSV as S3 writes it, with commas between quoted cells")
     if len(cells) != len(columns):
         raise Malformed(f"the row has {len(cells)} cells, but fileSchema has {len(columns)}")
     row = dict(zip(columns, cells, strict=True))
@@ -100,8 +103,10 @@ def _read(columns: list[str], line: bytes) -> Observation | None:
         key = unquote_plus(row["key"].encode().decode(), errors="strict")
     except UnicodeError:
         raise Malformed(f"the key is not UTF-8: {quote_value(row['key'])}") from None
-    if not key or not _BUCKET.fullmatch(row["bucket"]):
-        raise Malformed("the row lacks its bucket or its key")
+    if not _BUCKET.fullmatch(row["bucket"]):
+        raise Malformed(f"Bucket is no bucket's name: {quote_value(row['bucket'])}")
+    if not key:
+        raise Malformed("the row lacks its key")
     size = read_size("Size", row.get("size"))
     # As in a walk of the bucket: a console's mark of a folder, and what `repair` keeps.
     if (key.endswith("/") and not size) or key.endswith((SET_ASIDE, UNFINISHED)):
@@ -119,7 +124,10 @@ def _read(columns: list[str], line: bytes) -> Observation | None:
 
 
 def _says(row: dict[str, str], column: str, word: str) -> bool:
-    return row.get(column, "").lower() == word
+    """Any other word would pass an old version off as the object."""
+    if (said := row.get(column, "").lower()) not in ("", "true", "false"):
+        raise Malformed(f"a cell that must be true or false is {quote_value(row[column])}")
+    return said == word
 
 
 def _md5(row: dict[str, str]) -> str | None:
