@@ -61,6 +61,14 @@ def test_a_short_name_is_spelled_out(read, name, algorithm):
 
 @pytest.mark.parametrize(
     "name",
+    ["B3SUMS-2024-01-05", "B3SUMS.1", "B3SUMS.old", "b3sums (2).txt", "blake3_20240105T0300.txt"],
+)
+def test_a_date_or_the_mark_of_a_copy_hides_no_name(read, name):
+    assert "BLAKE3" in read(f"{A.sha256}  a\n", name=name)[0].reason.upper()
+
+
+@pytest.mark.parametrize(
+    "name",
     [
         "blake3-1.5.tar.gz.sha256",
         "blake3-release-checksums.txt",

@@ -1,6 +1,7 @@
 import io
 import zipfile
 
+import openpyxl
 import pytest
 
 from filemend import InputError, Observation
@@ -92,3 +93,36 @@ def test_the_digests_of_one_path_are_joined_across_sheets(read, book):
 def test_a_number_is_a_path_as_it_is_shown(read, tmp_path, book, number):
     (seen,) = read(book(files=[["md5", "path", "size"], [A.md5, number, "1.234"]]))
     assert (seen.urls, seen.size) == ((file_url(f"{tmp_path}/{number}"),), 1234)
+
+
+PADDED = [
+    (2020.1, "0.00", "2020.10", "2020.10"),
+    (42, "00000", "00042", "00042"),
+    (7, "00.000_ ;-0", "07,000", "07.000"),
+    (1.256, "0.00", "1.26", "1.256"),
+    (1000, "#,##0", "1,000", "1000"),
+]
+
+
+def padded_xlsx(number, format, shown):
+    book = openpyxl.load_workbook(io.BytesIO(xlsx(about=[], files=[[], ["", "md5", "id", "size"]])))
+    book["files"].append(["", A.md5, number, 1234])
+    book["files"]["C3"].number_format, book["files"]["D3"].number_format = format, "0.000"
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def padded_ods(number, format, shown):
+    rows = [[], ["", "md5", "id", "size"], ["", A.md5, number, 1234]]
+    with zipfile.ZipFile(io.BytesIO(ods(about=[], files=rows))) as book:
+        members = {name: book.read(name) for name in book.namelist()}
+    text = members["content.xml"].decode()
+    text = text.replace(f">{number}<", f">{shown}<").replace(">1234<", ">1234.000<")
+    return zipped(members | {"content.xml": text.encode()})
+
+
+@pytest.mark.parametrize("book", [padded_xlsx, padded_ods])
+@pytest.mark.parametrize(("number", "format", "shown", "id"), PADDED)
+def test_a_number_keeps_its_formats_zeros_and_is_not_rounded(read, book, number, format, shown, id):
+    (seen,) = read(book(number, format, shown), columns={"id": "id"})
+    assert (seen.id, seen.size) == (id, 1234)

@@ -30,10 +30,12 @@ _NAME = f"(?:{'|'.join(' '.join(_NAMES.values()).split())})(?:[- ]?(?:{_BITS}))?
 _SUMS = "(?:check)?sums?|hash(?:es)?|digests?|deep|hex"
 # Not as a part of a file's name, such as blake3-1.5.tar.gz.
 _IN_TEXT = re.compile(rf"(?<![\w/])({_NAME})(?:-?(?:{_SUMS}))?(?![-./]?\w)", re.IGNORECASE)
-# A file's name tells only where it ends in the algorithm, words such as `sums` apart.
+# A file's name tells only where it ends in the algorithm, apart from words such as `sums`, and a
+# date or the mark of a copy.
 _IN_FILE_NAME = re.compile(
     rf"(?:(?:^|[-. ])({_NAME})|\.(b[23]|gost))(?:[-. ]?(?:{_SUMS}|manifest))?"
-    r"(?:\.(?:txt|csv|tsv|xlsx|ods|lst|list|log|asc))*(?:\.(?:gz|zst|bz2|xz))?$",
+    r"(?:[-. (]++(?:txt|csv|tsv|xlsx|ods|lst|list|log|asc|copy|old|new|bak|[0-9][0-9t:z]*+)\)?)*"
+    r"(?:\.(?:gz|zst|bz2|xz))?$",
     re.IGNORECASE,
 )
 # What a heading may hold beside the names, as in `# Algorithm: SHA3-256` or `[MD5 checksums]`.

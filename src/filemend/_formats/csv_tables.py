@@ -209,6 +209,7 @@ class TableParser(Parser, frozen=True):
         if STRAY_BYTE.search("".join(texts.values())):
             return UNDECODED if digests else NO_DIGEST
         if "size" in texts and cells[self.columns["size"]].endswith(FRACTION_MARK):
+            texts["size"] = texts["size"].rstrip("0").removesuffix(".")
             read_size(self._name("size"), texts["size"])
         observation = Observation(
             **digests,

@@ -17,6 +17,7 @@ from filemend._formats.compression import BLOCK_BYTES
 from filemend._formats.csv_syntax import FRACTION_MARK
 from filemend._formats.digest_join import joined_by_path
 from filemend._formats.listing_input import CERTAIN, Guess, Input
+from filemend._formats.padded_numbers import Padding, Paddings, paddings_in
 from filemend._formats.registry import reader_for
 from filemend._formats.value_parsers import EXACT_FLOATS, quote_value
 from filemend._model.limits import MAX_WORKBOOK_BYTES, MAX_WORKBOOK_MEMORY
@@ -108,12 +109,18 @@ def _convert(data: bytearray) -> dict[str, bytes]:
             resource.setrlimit(limit, (most, most))
     try:
         file = io.BytesIO(data)
-        if sum(entry.file_size for entry in zipfile.ZipFile(file).infolist()) > MAX_WORKBOOK_BYTES:
+        members = zipfile.ZipFile(file)
+        if sum(entry.file_size for entry in members.infolist()) > MAX_WORKBOOK_BYTES:
             raise MemoryError
         file.seek(0)
         book = CalamineWorkbook.from_filelike(file)
+        paddings = paddings_in(members)
         sheets = (book.get_sheet_by_name(name) for name in book.sheet_names)
-        return {one.name: _tsv(one.to_python(skip_empty_area=False)) for one in sheets if one.start}
+        return {
+            one.name: _tsv(one.to_python(skip_empty_area=False), paddings.get(one.name, {}))
+            for one in sheets
+            if one.start
+        }
     # A panic in the library is no Exception.
     except BaseException as error:
         if isinstance(error, MemoryError) or "limit exceeded" in str(error):
@@ -123,17 +130,22 @@ def _convert(data: bytearray) -> dict[str, bytes]:
         ) from None
 
 
-def _tsv(rows: Sequence[Sequence[object]]) -> bytes:
+def _tsv(rows: Sequence[Sequence[object]], paddings: Paddings) -> bytes:
     text = io.StringIO()
-    csv.writer(text, delimiter="\t").writerows(map(_cell, row) for row in rows)
+    csv.writer(text, delimiter="\t").writerows(
+        [_cell(value, paddings.get((row, column))) for column, value in enumerate(values)]
+        for row, values in enumerate(rows)
+    )
     return text.getvalue().encode()
 
 
-def _cell(value: object) -> str:
+def _cell(value: object, padding: Padding | None) -> str:
     if not isinstance(value, float):
         return str(value).translate(_ONE_LINE)
     if abs(value) >= EXACT_FLOATS:
         # As a spreadsheet shows a digest that it took for a number.
         return f"{value:.5E}"
     # A spreadsheet shows at most 15 digits.
-    return f"{value:.0f}" if value.is_integer() else f"{value:.15g}{FRACTION_MARK}"
+    plain = f"{value:.0f}" if value.is_integer() else f"{value:.15g}"
+    text = (padding and padding.spelled(float(plain))) or plain
+    return text + FRACTION_MARK if "." in text else text
