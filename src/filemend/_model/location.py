@@ -165,6 +165,11 @@ def is_under(path: str, folder: str) -> bool:
     return f"{normal_form(path)}/".startswith(f"{normal_form(folder)}/")
 
 
+def rebased(path: str, old: str, new: str) -> str:
+    """A path under one folder, in whichever Unicode form, as it would be under another."""
+    return "/".join([new, *path.split("/")[old.count("/") + 1 :]])
+
+
 def folders_above(path: str) -> Iterator[str]:
     """From the nearest up. The root of the disk is the empty name."""
     while "/" in path:

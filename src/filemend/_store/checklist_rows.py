@@ -3,6 +3,8 @@
 from typing import Any, Final
 
 Row = tuple[Any, ...]
+# Those of a file, in the order of `ALGORITHMS`.
+HeldDigests = tuple[str | None, ...]
 
 # A name and a link are bytes, and a time is in microseconds.
 FOLDER, NUMBER, NAME, STATE, SIZE, MODIFIED, INODE, LINK = range(8)

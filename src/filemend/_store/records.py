@@ -8,7 +8,7 @@ from msgspec import Struct, convert, to_builtins
 from msgspec.structs import asdict
 
 from filemend._model.file import File
-from filemend._model.location import Fate, Location
+from filemend._model.location import Fate, Location, rebased
 from filemend._model.volume import Identity
 from filemend._store.interface import StaleError
 
@@ -85,7 +85,7 @@ class StoredVolume(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def rebased(self, path: str, address: str) -> str:
         """What a path that it holds would be if the volume were at another address."""
-        return "/".join([address, *path.split("/")[self.address.count("/") + 1 :]])
+        return rebased(path, self.address, address)
 
     def fields(self) -> dict[str, Any]:
         """All of them, as JSON has them."""

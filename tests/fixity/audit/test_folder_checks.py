@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from filemend._fixity.audit import checking, due_locations, folder_checks
+from filemend._fixity.audit import checking, due_locations, file_hashing, folder_checks
 from filemend._system.processes import Workers
 from tests.support.disks import mounted_disk
 
@@ -13,7 +13,7 @@ from tests.support.disks import mounted_disk
 @pytest.fixture
 def settled(monkeypatch):
     """A small audit runs in this process, which then takes each file for an old one."""
-    monkeypatch.setattr(folder_checks, "RECENT_SECONDS", -10)
+    monkeypatch.setattr(file_hashing, "RECENT_SECONDS", -10)
 
 
 @pytest.mark.parametrize("readers", [None, 1, 3])

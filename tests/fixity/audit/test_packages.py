@@ -226,6 +226,12 @@ def test_no_path_leads_outside(here, kind, path):
     assert here.audit.bytes == sum(path.stat().st_size for path in own)
 
 
+@pytest.mark.parametrize(("payload", "total"), [({}, "00.0"), ({"a": "a" * 10}, "010.01")])
+def test_a_total_may_have_leading_zeros(here, payload, total):
+    make_bag(here.path, payload, tags={"bag-info.txt": f"Payload-Oxum: {total}\n"})
+    assert loaded(here) == []
+
+
 def test_payload_that_becomes_a_link_to_elsewhere_is_not_read(here):
     bag = make_bag(here.path / "bag")
     here.catalog.load(bag)

@@ -13,7 +13,14 @@ from filemend._fixity.audit.sightings import Expected, Seen
 from filemend._model.credentials import without_credentials
 from filemend._model.digests import ALGORITHMS
 from filemend._model.file import File
-from filemend._model.location import PLAIN_FOLDER, Root, folders_above, is_under, normal_form
+from filemend._model.location import (
+    PLAIN_FOLDER,
+    Root,
+    folders_above,
+    is_under,
+    normal_form,
+    rebased,
+)
 from filemend._model.observation import Observation
 from filemend._rules.exclusions import is_excluded
 from filemend._rules.location_rules import was_seen_right
@@ -245,8 +252,3 @@ class Area:
 def path_at(address: str) -> str:
     """As a location has it."""
     return without_credentials(address) if address.startswith(WEB_SCHEMES) else address
-
-
-def rebased(path: str, old: str, new: str) -> str:
-    """A path under one folder, in whichever Unicode form, as it would be under another."""
-    return "/".join([new, *path.split("/")[old.count("/") + 1 :]])

@@ -16,13 +16,11 @@ from filemend._fixity.audit.links import Links
 from filemend._fixity.audit.readers import Readers
 from filemend._fixity.audit.scope import Scope
 from filemend._fixity.audit.sightings import Expected, Present, Seen, Status, status_at
-from filemend._model.digests import ALGORITHMS
 from filemend._model.location import Location
 from filemend._model.observation import Observation
 from filemend._rules.location_rules import location_at
-from filemend._store.checklist_rows import FILE, NUMBER, SHA256, SIZE, VERSION, Row
+from filemend._store.checklist_rows import NUMBER, SHA256, SIZE, VERSION, Row
 from filemend._store.records import FolderAccess
-from filemend._store.sql.sql_store import SqlStore
 
 # A batch ends at either limit. A folder counts as one file.
 _FILES_IN_A_BATCH, _STATUSES_IN_A_BATCH = 2000, 5000
@@ -33,7 +31,6 @@ _UNKNOWN_SIZE = 128 * 1024
 class Checker:
     def __init__(
         self,
-        store: SqlStore,
         scope: Scope,
         due: DueLocations,
         links: Links,
@@ -41,7 +38,6 @@ class Checker:
         reading: Reading,
         log: AuditLog,
     ) -> None:
-        self._store = store
         self._scope = scope
         self._due = due
         self._links = links
@@ -124,12 +120,7 @@ class Checker:
             for work in works:
                 self._due.note_sidecars(area, work)
             rows = [row for work in works for row in work.rows if not row[SHA256]]
-            files = self._store.files.as_of(sorted({row[VERSION] for row in rows}))
-            held: dict[int, dict[str, str]] = {
-                position: {name: one for name, one in zip(ALGORITHMS, values) if one}
-                for position, *values in zip(files["position"], *(files[n] for n in ALGORITHMS))
-            }
-            digests = {row[NUMBER]: held[row[FILE]] for row in rows}
+            digests = self._due.digests_for(rows)
         test = self._scope.test_for(area)
         self._holdings.append(due.holding)
         rules = digests, self._reading, not area.has_packages, test, load

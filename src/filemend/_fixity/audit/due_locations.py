@@ -16,6 +16,7 @@ from filemend._fixity.audit.budget import Budget
 from filemend._fixity.audit.folder_checks import FolderWork
 from filemend._fixity.audit.scope import Scope
 from filemend._fixity.audit.sightings import Archived, Expected, Present, Status, status_at
+from filemend._model.digests import ALGORITHMS
 from filemend._model.file import File
 from filemend._model.fixity import FRESH
 from filemend._model.location import LocationFilter
@@ -34,6 +35,8 @@ from filemend._store.checklist_rows import (
     NUMBER,
     SIZE,
     STATE,
+    VERSION,
+    HeldDigests,
     Row,
 )
 from filemend._store.records import ListedFolder, StoredLocation
@@ -146,6 +149,22 @@ class DueLocations:
     def expected(self, area: Area, holding: Holding, numbers: Iterable[int]) -> list[Expected]:
         locations = self._store.locations.numbered(list(numbers)).values()
         return expectations(self._store, area, holding, locations)
+
+    def digests_for(self, rows: list[Row]) -> dict[int, dict[str, str]]:
+        """By number: all that their files had when the rows were read."""
+        held: dict[int, dict[str, str]] = {
+            version: {name: one for name, one in zip(ALGORITHMS, values) if one}
+            for version, values in self._lists.digests_of(
+                sorted({r[VERSION] for r in rows})
+            ).items()
+        }
+        return {row[NUMBER]: held[row[VERSION]] for row in rows}
+
+    def digests_under(self, area: Area, top: str) -> Iterator[tuple[str, int, HeldDigests]]:
+        """The path, number and digests of each plain location there, whether it is due or not."""
+        for holding, listed in area.holdings_at(top):
+            for path, number, held in self._lists.digests_under(holding.volume, listed):
+                yield holding.now_at(path), number, held
 
     def numbers_at(self, holding: Holding, listed: str) -> Iterator[int]:
         """Of the locations at a path, in either Unicode form."""

@@ -7,14 +7,15 @@ import errno
 import os
 import socket
 import stat
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from itertools import islice
 from typing import Any
 
 from msgspec import Struct, field
 
+from filemend._fixity.audit.file_hashing import FileHasher
 from filemend._fixity.audit.sightings import (
     Absent,
     Archived,
@@ -24,20 +25,9 @@ from filemend._fixity.audit.sightings import (
     status_at,
 )
 from filemend._model.observation import Observation
-from filemend._sources.blobs import read_chunks
-from filemend._sources.damage import IS_ARCHIVED, ChangedError, Damage, unreadable
-from filemend._sources.hashing import Hasher
+from filemend._sources.damage import IS_ARCHIVED, Damage, unreadable
 from filemend._sources.storage.addresses import ReadOptions, SourceFile, is_remote, shown
-from filemend._sources.storage.local_storage import (
-    LEADS_NOWHERE,
-    RECENT_SECONDS,
-    LocalFile,
-    access_of,
-    inode_of,
-    modified_of,
-    open_for_reading,
-)
-from filemend._sources.storage.medium import DIRECT, MediumBlob
+from filemend._sources.storage.local_storage import LEADS_NOWHERE, access_of, inode_of, modified_of
 from filemend._sources.storage.web_session import WebSession
 from filemend._store.checklist_rows import (
     GID,
@@ -54,17 +44,14 @@ from filemend._store.checklist_rows import (
 )
 from filemend._system.mounts import identity_of
 from filemend._system.processes import map_in_threads
+from filemend._system.shared_core import SharedCore
 
 _AS_FOLDER = os.O_RDONLY | os.O_DIRECTORY
 # One thread takes so much of a folder at a time.
 _FILES_IN_A_PIECE, _BYTES_IN_A_PIECE = 16, 1024 * 1024
-# From this size on, a file is hashed in other threads while it is read.
-_BYTES_FOR_THREADS = 64 * 1024 * 1024
-_THREAD_CHUNK_BYTES = 1024 * 1024
+# From this size on, a file's hashing outweighs its system calls, and gains from a core of its own.
+_BYTES_FOR_A_CORE = 256 * 1024
 _MOST_UNLISTED = 5000
-# A file may have many locations, or many names. Of one this large, a process keeps the digests.
-_BYTES_TO_REMEMBER, _MOST_REMEMBERED = 64 * 1024, 10_000
-_remembered: dict[tuple[object, ...], dict[str, str]] = {}
 
 
 class VolumeTest(Struct, frozen=True):
@@ -173,7 +160,9 @@ class _BatchCheck:
         self._top = top
         self._real_top = "" if top is None else _real_path(top, batch.top)
         self._outcome = Outcome()
-        self._settled_before = time.time() - RECENT_SECONDS
+        self._hasher = FileHasher(batch.reading.token, self._outcome.sizes_read)
+        # A single reader is the caller's own thread, which stays as it is.
+        self._core = SharedCore.here() if batch.threads > 1 else None
 
     def run(self) -> Outcome:
         session, folders = WebSession.current(), self._batch.folders
@@ -306,13 +295,15 @@ class _BatchCheck:
                     self._outcome.exceptions[row[NUMBER]] = present
 
     def _compare_bytes(self, folder: FolderWork, descriptor: int, rows: list[Row]) -> None:
-        outcome = self._outcome
+        outcome, digests_at = self._outcome, partial(self._hasher.digests, folder.path, descriptor)
         for row in rows:
             status, link = self._status(descriptor, row)
             if not status:
                 continue
+            if self._core:
+                self._core.share(status.st_size < _BYTES_FOR_A_CORE)
             held = self._digests_of(row)
-            found = self._hash(folder, descriptor, row, status, link, held) if held else None
+            found = digests_at(row, status, link is not None, held) if held else None
             is_right = found == held and row[SIZE] in (status.st_size, None)
             if (
                 is_right
@@ -335,43 +326,6 @@ class _BatchCheck:
 
     def _digests_of(self, row: Row) -> dict[str, str]:
         return {"sha256": row[SHA256].hex()} if row[SHA256] else self._batch.digests[row[NUMBER]]
-
-    def _hash(
-        self,
-        folder: FolderWork,
-        descriptor: int,
-        row: Row,
-        status: os.stat_result,
-        link: bytes | None,
-        held: dict[str, str],
-    ) -> dict[str, str] | None:
-        """None if the file cannot be read, or has other bytes and has changed since `status`."""
-        size, key, algorithms = status.st_size, None, tuple(held)
-        if size >= _BYTES_TO_REMEMBER:
-            is_shared = status.st_nlink > 1 and status.st_ino
-            name = status.st_dev if is_shared else (folder.path, row[NAME])
-            key = self._reading.token, name, _state(status), algorithms
-            if known := _remembered.get(key):
-                return known
-        hasher = Hasher(algorithms)
-        try:
-            if size < _BYTES_FOR_THREADS and status.st_ctime < self._settled_before:
-                _hash_settled(descriptor, row[NAME], size, link is not None, hasher)
-            else:
-                _hash_guarded(_path(folder, row), hasher)
-            digests = hasher.hexdigests()
-            if digests != held and _state(os.stat(row[NAME], dir_fd=descriptor)) != _state(status):
-                return None
-        except (OSError, ChangedError):
-            return None
-        if hasher.size != size:
-            return None
-        self._outcome.sizes_read.append(size)
-        if key:
-            if len(_remembered) >= _MOST_REMEMBERED:
-                _remembered.clear()
-            _remembered[key] = digests
-        return digests
 
     def _check_by_path(self, folder: FolderWork, row: Row) -> None:
         path = _path(folder, row)
@@ -403,35 +357,6 @@ def read_whole(address: str, algorithms: tuple[str, ...], *, sniff: bool) -> Obs
         return Archived(0)
     status = status_at(address)
     return status if isinstance(status, Absent) else Unreadable(found.cause)
-
-
-def _hash_settled(folder: int, name: bytes, size: int, is_link: bool, hasher: Hasher) -> None:
-    """For a file that has long been left alone, whose status therefore shows any change."""
-    if not size:
-        return
-    flags = 0 if is_link else os.O_NOFOLLOW
-    try:
-        descriptor, flags = open_for_reading(name, flags | DIRECT, folder), DIRECT
-    except OSError as error:
-        if error.errno != errno.EINVAL:
-            raise
-        descriptor, flags = open_for_reading(name, flags, folder), 0
-    try:
-        MediumBlob(descriptor, size, flags).feed(hasher.update)
-    finally:
-        os.close(descriptor)
-
-
-def _hash_guarded(path: str, hasher: Hasher) -> None:
-    with closing(LocalFile(path, from_medium=True)) as file:
-        tee = hasher.tee if file.size < _BYTES_FOR_THREADS else hasher.tee_in_threads
-        for _ in tee(read_chunks(file, size=_THREAD_CHUNK_BYTES)):
-            pass
-        file.check_unchanged()
-
-
-def _state(status: os.stat_result) -> tuple[int, int, int, int]:
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _has_access(status: os.stat_result, uid: int, gid: int, mode: int | None) -> bool:

@@ -7,14 +7,11 @@ from filemend._fixity.audit.audit_log import AuditLog
 from filemend._fixity.audit.due_locations import DueLocations
 from filemend._fixity.audit.scope import Scope
 from filemend._fixity.audit.scratch_db import Scratch
-from filemend._model.digests import ALGORITHMS
 from filemend._model.fixity import Cause
 from filemend._model.location import Location, LocationFilter
 from filemend._model.messages import Progress, Watcher, counted, printable
 from filemend._sources.packages.package import UNLISTED, Fault, Package
 from filemend._store.sql.sql_store import SqlStore
-
-_Digests = tuple[str | None, ...]
 
 
 class PackageChecks:
@@ -103,7 +100,9 @@ class PackageChecks:
     def _payload_faults(self, area: Area, package: Package) -> Iterator[Fault]:
         """The catalog may lack a declared file or digest."""
         scratch, digests, not_due = self._scratch, dict[str, set[str | None]](), set[str]()
-        for path, number, values in self._listed(area, package) if package.payload else ():
+        for path, number, values in (
+            self._due.digests_under(area, package.path) if package.payload else ()
+        ):
             digests.setdefault(path, set()).update(values)
             if self._due.was_passed_over(number):
                 not_due.add(path)
@@ -122,14 +121,3 @@ class PackageChecks:
                 self._excluded.append(path)
             elif not scratch.has_finding(path):
                 yield Fault("new", path, UNLISTED)
-
-    def _listed(self, area: Area, package: Package) -> Iterator[tuple[str, int, _Digests]]:
-        """The path, number and digests of each plain location."""
-        for holding, listed in area.holdings_at(package.path):
-            where = LocationFilter(listed, volume=holding.volume.id)
-            for step in list(self._store.locations.select(where)):
-                files = self._store.files.at(sorted({one.file for one in step}))
-                held = dict(zip(files["position"], zip(*(files[name] for name in ALGORITHMS))))
-                for one in step:
-                    if one.offset is None and one.file in held:
-                        yield holding.now_at(str(one.path)), one.number, held[one.file]

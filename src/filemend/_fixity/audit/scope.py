@@ -8,10 +8,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from filemend._engine.work_folders import OwnFiles
-from filemend._fixity.audit.area import Area, Folders, Holding, path_at, rebased
+from filemend._fixity.audit.area import Area, Folders, Holding, path_at
 from filemend._fixity.audit.folder_checks import VolumeTest
 from filemend._model.errors import InputError, UsageError
-from filemend._model.location import LocationFilter, Root, is_under, normal_form
+from filemend._model.location import LocationFilter, Root, is_under, normal_form, rebased
 from filemend._model.messages import printable
 from filemend._rules.location_urls import path_of
 from filemend._rules.urls import windows_url

@@ -1,8 +1,9 @@
 """Bags, by RFC 8493 and the drafts 0.93 to 0.97."""
 
+import io
 import os
 import re
-from collections import Counter
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -12,7 +13,6 @@ from filemend._sources.packages.trees import Tree
 
 _DECLARATION, _FETCH, _PAYLOAD = "bagit.txt", "fetch.txt", "data/"
 _LINE_BREAK = re.compile(r"\r\n|\r|\n")
-_LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n)?")
 _VERSION = re.compile(r"BagIt-Version(\s*:\s*)([0-9]{1,4})\.[0-9]+\s*", re.IGNORECASE)
 _ENCODING = re.compile(r"Tag-File-Character-Encoding(\s*:\s*)([!-~]+)\s*", re.IGNORECASE)
 _MANIFEST = re.compile(r"(tag)?manifest-([^/]+)\.txt")
@@ -20,6 +20,7 @@ _MANIFEST = re.compile(r"(tag)?manifest-([^/]+)\.txt")
 _ENTRY = re.compile(r"(\S+)[ \t]+\*?(.+)")
 _FETCH_ENTRY = re.compile(r"\S+[ \t]+(?:-|[0-9]+)[ \t]+(.+)")
 _OXUM = re.compile(r"Payload-Oxum\s*:\s*(.*?)\s*", re.IGNORECASE)
+_TOTAL = re.compile(r"0*(0|[1-9][0-9]*)\.0*(0|[1-9][0-9]*)")
 _ESCAPE = re.compile("%(0A|0D|25)", re.IGNORECASE)
 _LINE_BREAK_ESCAPE = re.compile("%(0A|0D)", re.IGNORECASE)
 
@@ -38,6 +39,8 @@ class Bag(Package):
         # How a manifest spells each name, where that differs.
         self.spellings: dict[str, str] = {}
         self._totals: dict[str, str] = {}
+        # The tag files that have been parsed, until they are verified.
+        self._parsed: dict[str, bytes | None] = {}
 
     @staticmethod
     def is_marked_by(names: set[str]) -> bool:
@@ -61,9 +64,9 @@ class Bag(Package):
         for name in self.unlisted_names():
             with suppress(OSError):
                 every.append(self._tree.size(self.path_of(name)))
-        right = "|".join(rf"0*{sum(sizes)}\.0*{len(sizes)}" for sizes in (listed, every))
+        right = {(str(sum(sizes)), str(len(sizes))) for sizes in (listed, every)}
         for stated, source in self._totals.items():
-            if not re.fullmatch(right, stated):
+            if not (total := _TOTAL.fullmatch(stated)) or total.groups() not in right:
                 found = f"{sum(listed)}.{len(listed)}"
                 reason = f"Payload-Oxum {found} on disk, but {stated} is declared"
                 return Fault("changed", self.path_of(source), reason)
@@ -92,7 +95,12 @@ class Bag(Package):
             self._totals |= {total[1]: source for total in totals if total}
             break
         for name in self.tag_files:
-            self._verify_tag_file(name)
+            self._verify_tag_file(name, self._parsed.get(name))
+        self._parsed.clear()
+
+    def _contents(self, name: str) -> bytes | None:
+        self._parsed[name] = data = super()._contents(name)
+        return data
 
     def _read_declaration(self) -> None:
         if (data := self._contents(_DECLARATION)) is None:
@@ -112,7 +120,7 @@ class Bag(Package):
 
     def _read_manifest(self, source: str, files: dict[str, Declared]) -> set[str]:
         """Gives the names that it lists."""
-        algorithm, listed = (self.manifests | self.tag_manifests)[source], Counter[str]()
+        algorithm, listed = (self.manifests | self.tag_manifests)[source], dict[str, int]()
         for number, line in self._lines(source):
             if not (entry := _ENTRY.fullmatch(line)):
                 self._malformed(source, f"line {number} is not a digest and a path")
@@ -122,8 +130,8 @@ class Bag(Package):
                 self._malformed(source, f"line {number} has a path that is out of its scope")
                 continue
             self._declare(files, source, name, algorithm, entry[1])
-            listed[name] += 1
-            if listed[name] == 2 and not self.is_draft:
+            listed[name] = times = listed.get(name, 0) + 1
+            if times == 2 and not self.is_draft:
                 self._malformed(source, f"it lists {printable(name)} twice")
             if name != entry[2]:
                 self.spellings[name] = entry[2]
@@ -159,10 +167,12 @@ class Bag(Package):
         """Those that are not blank, with their numbers."""
         try:
             text = (self._contents(source) or b"").decode(self.encoding, "surrogateescape")
-            os.fsencode(text)
+            data = os.fsencode(text.removeprefix("\ufeff"))
         except UnicodeError:
             self._malformed(source, f"it is not in {self.encoding}, as {_DECLARATION} says")
             return
-        for number, line in enumerate(_LINE.finditer(text.removeprefix("\ufeff")), 1):
-            if line[1].strip():
-                yield number, line[1]
+        # A list of the lines could take many times the memory of the text.
+        lines = io.TextIOWrapper(io.BytesIO(data), sys.getfilesystemencoding(), "surrogateescape")
+        for number, line in enumerate(lines, 1):
+            if not line.isspace():
+                yield number, line.removesuffix("\n")

@@ -150,19 +150,19 @@ class OcflObject(_Declaring):
         if inventory.head not in names or not all(map(_VERSION.fullmatch, names)):
             self._malformed(source, "its head or a version is misnamed")
             return None
-        self._check_sidecar(source, inventory.digest_algorithm)
+        self._check_sidecar(source, data, inventory.digest_algorithm)
         self._check_versions(source, inventory)
         self._read_digests(source, inventory)
         return inventory
 
-    def _check_sidecar(self, source: str, algorithm: str) -> None:
+    def _check_sidecar(self, source: str, inventory: bytes, algorithm: str) -> None:
         sidecar = f"{source}.{algorithm}"
         if (data := self._contents(sidecar)) is None:
             return
         if found := _SIDECAR.fullmatch(data):
             self._declare(self.tag_files, sidecar, source, algorithm, found[1].decode())
             if source in self.tag_files:
-                self._verify_tag_file(source)
+                self._verify_tag_file(source, inventory)
         else:
             self._malformed(sidecar, f"it is not a digest and the name {_INVENTORY}")
 

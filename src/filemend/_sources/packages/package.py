@@ -13,7 +13,7 @@ from filemend._model.observation import Observation
 from filemend._model.repair import SET_ASIDE, UNFINISHED
 from filemend._sources.damage import LEADS_OUTSIDE, UNREADABLE, cause_of
 from filemend._sources.packages.names import most_bytes_of
-from filemend._sources.packages.trees import HASHES, Tree, tree_at
+from filemend._sources.packages.trees import HASHES, Link, Tree, digests_in, tree_at
 
 UNLISTED = "no manifest lists it"
 _MOST_FLAWS = 1000
@@ -146,8 +146,7 @@ class Package:
             found = self._tree.digests(self._opened(name), (*declared, *also))
         except OSError as error:
             return self._unread(name, error)
-        reason = difference(found, declared)
-        return Fault("changed", self.path_of(name), reason) if reason else found
+        return self._compared(name, found, declared)
 
     def path_of(self, name: str) -> str:
         return f"{self._top}/{name}"
@@ -211,10 +210,20 @@ class Package:
             self._refuse(name, f"{reason}. That passes the limit of {_MOST_FLAWS:,} flaws")
         self.faults.append(Fault("unreadable", self.path_of(name), reason))
 
-    def _verify_tag_file(self, name: str) -> None:
-        if isinstance(found := self.verify(name, self.tag_files[name]), Fault):
+    def _verify_tag_file(self, name: str, parsed: bytes | None) -> None:
+        """One that has been parsed is judged by those very bytes, and is not read again."""
+        declared = self.tag_files[name]
+        if parsed is None:
+            found = self.verify(name, declared)
+        else:
+            found = self._compared(name, digests_in(iter([parsed]), declared), declared)
+        if isinstance(found, Fault):
             self.faults.append(found)
             self._unsound.add(name)
+
+    def _compared(self, name: str, found: Declared, declared: Declared) -> Declared | Fault:
+        reason = difference(found, declared)
+        return Fault("changed", self.path_of(name), reason) if reason else found
 
     def _declare(
         self, files: dict[str, Declared], source: str, name: str, algorithm: str, digest: str
@@ -222,7 +231,7 @@ class Package:
         """Takes one entry of the file `source` into `files`, or else notes its fault."""
         digest = digest.lower()
         self.sources.add(source)
-        if name not in files and self.leads_outside(name):
+        if name not in self._plain_files and name not in files and self.leads_outside(name):
             self._malformed(source, f"the path {printable(name)} may lead outside")
         elif not _DIGEST[algorithm].fullmatch(digest):
             self._malformed(source, f"what it gives for {printable(name)} is no {algorithm}")
@@ -242,6 +251,11 @@ class Package:
                 return name
         found = (self._by_normal_form.get(normal_form(name)) for name in spellings)
         return next(filter(None, found), spellings[0])
+
+    @cached_property
+    def _plain_files(self) -> set[str]:
+        """The listing has come to these by no link, so none leads outside."""
+        return {name for name in self.files if type(name) is not Link and is_plain_path(name)}
 
     @cached_property
     def _by_normal_form(self) -> dict[str, str]:

@@ -31,6 +31,12 @@ HASHES: dict[str, Callable[..., Any]] = {
 _TELLING_FOLDER = re.compile("data|v[0-9]+")
 
 
+class Link(str):
+    """The path of a symbolic link, in a listing."""
+
+    __slots__ = ()
+
+
 class Tree:
     """Files by their whole paths. Any method raises OSError for what it cannot read."""
 
@@ -91,7 +97,7 @@ class LocalTree(Tree):
                     for entry in entries:
                         name = folder + entry.name
                         if not entry.is_dir(follow_symlinks=False):
-                            yield name
+                            yield Link(name) if entry.is_symlink() else name
                         elif not skips(name):
                             pending.append(f"{name}/")
             except OSError as error:
@@ -106,6 +112,8 @@ class LocalTree(Tree):
     def leaves(self, top: str, name: str) -> bool:
         is_link = os.path.islink(f"{top}/{name}")  # noqa: PTH114 - a Path for each is slow
         way = name if is_link else name.rpartition("/")[0]
+        if not way:
+            return False
         if self._last_folder[:2] != (top, way):
             real = Path(os.path.realpath(f"{top}/{way}"))
             self._last_folder = top, way, not real.is_relative_to(os.path.realpath(top or "/"))

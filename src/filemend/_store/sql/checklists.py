@@ -4,11 +4,15 @@ import os
 from array import array
 from collections.abc import Iterator, Sequence
 
+from filemend._model.digests import ALGORITHMS
 from filemend._model.location import is_under, normal_form
+from filemend._model.table import Table
+from filemend._store.checklist_rows import HeldDigests
 from filemend._store.records import FolderAccess, ListedFolder, StoredVolume
 from filemend._store.sql.database import NO_LIMIT, Database, Row, last_id, statements
 from filemend._store.sql.folders import LONGEST_KEY, key_of, key_range
 from filemend._store.sql.location_rows import microseconds
+from filemend._store.sql.revisions import Revision, Revisions
 from filemend._store.sql.volumes import holds, relative
 
 _SQL = statements(__file__)
@@ -17,9 +21,13 @@ _AT_A_TIME = 1000
 
 
 class Checklists:
-    def __init__(self, db: Database, *, is_quick: bool, due_before: str | None) -> None:
+    def __init__(
+        self, db: Database, as_stored: Revisions, *, is_quick: bool, due_before: str | None
+    ) -> None:
         """A location that passed a check at `due_before` or later is not due."""
         self._db = db
+        # Without the URLs of its locations, a file costs the same however many it has.
+        self._as_stored = as_stored
         self._due_before = microseconds(due_before) or NO_LIMIT
         self._columns = _SQL["status_columns"] + ("" if is_quick else _SQL["check_columns"])
         # Locations that are added from now on get no row.
@@ -65,11 +73,36 @@ class Checklists:
         steps = self._db.stream(_SQL["names_in"], _AT_A_TIME, folder=folder.id)
         return array("q", sorted(hash(name) for rows in steps for (name,) in rows))
 
+    def digests_of(self, versions: list[int]) -> dict[int, HeldDigests]:
+        """By the version of a file."""
+        files = self._as_stored.made_by(versions)
+        return dict(zip(files["edit"], _digests(files)))
+
+    def digests_under(
+        self, volume: StoredVolume, path: str
+    ) -> Iterator[tuple[str, int, HeldDigests]]:
+        """The path and number of each plain location in or below a folder, with its digests."""
+        if not (holds(volume, path) or is_under(volume.address, path) or not volume.id):
+            return
+        folders = {one.id: one.path for one in self.folders_under(volume, path)}
+        rows = self._db.rows(_SQL["plain_files_in"], ids=list(folders))
+        for start in range(0, len(rows), _AT_A_TIME):
+            some = rows[start : start + _AT_A_TIME]
+            files = self._as_stored.active(sorted({row[0] for row in some}), brief=True)
+            held = dict(zip(files["position"], _digests(files)))
+            for file, number, folder, name in some:
+                if file in held:
+                    yield f"{folders[folder]}/{os.fsdecode(name)}", number, held[file]
+
     def _rows(self, volume: StoredVolume, key: str, ids: list[int]) -> list[Row]:
         sql = f"{self._columns} {_SQL['rows'].format(key=key)}"
         return self._db.rows(
             sql, ids=ids, epoch=volume.epoch, due_before=self._due_before, last=self.last_number
         )
+
+
+def _digests(files: Table[Revision]) -> Iterator[HeldDigests]:
+    return zip(*(files[name] for name in ALGORITHMS))
 
 
 def _folders(volume: StoredVolume, rows: list[Row]) -> list[ListedFolder]:

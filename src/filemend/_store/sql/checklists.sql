@@ -33,6 +33,11 @@ FROM integers(:ids) AS wanted CROSS JOIN location CROSS JOIN file CROSS JOIN edi
 WHERE location.{key} = wanted.value AND location.is_held + 0 = 1 AND location.id + 0 <= :last
   AND file.id = location.file AND edit.id = file.head;
 
+-- name: plain_files_in
+SELECT file, id, folder, coalesce(name, sort_key)
+FROM integers(:ids) AS wanted CROSS JOIN location
+WHERE folder = wanted.value AND is_held + 0 = 1 AND position IS NULL;
+
 -- name: numbers_in
 SELECT id FROM location WHERE folder = :folder AND is_held + 0 = 1 ORDER BY sort_key;
 

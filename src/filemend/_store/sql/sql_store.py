@@ -53,6 +53,7 @@ class SqlStore:
         self.jobs = SqlJobs(db, self.editgroups)
         self.volumes = SqlVolumes(db, self.jobs)
         self._revisions = revisions = Revisions(db, ids, self.volumes)
+        self._as_stored = Revisions(db, ids, None)
         self.folders = SqlFolders(db, self.volumes)
         self.locations = locations = SqlLocations(db, self.volumes, self.folders)
         self.files = SqlFiles(db, ids, lookup, revisions, locations)
@@ -83,7 +84,7 @@ class SqlStore:
         return self.accounts.for_job(name, self._token, dry_run=dry_run)
 
     def checklists(self, *, is_quick: bool, due_before: str | None) -> Checklists:
-        return Checklists(self.db, is_quick=is_quick, due_before=due_before)
+        return Checklists(self.db, self._as_stored, is_quick=is_quick, due_before=due_before)
 
     def status(self) -> Status:
         with self.db.reading():
@@ -121,8 +122,7 @@ class SqlStore:
         """Checks the catalog's invariants, as of one moment, and says where each is broken."""
         from filemend._store.sql.verify import Verifier
 
-        as_stored = Revisions(self.db, self._ids, None)
-        return Verifier(self.db, self._ids, self._lookup, as_stored, watch).faults()
+        return Verifier(self.db, self._ids, self._lookup, self._as_stored, watch).faults()
 
     @cached_property
     def unreadable_row(self) -> str | None:

@@ -1,0 +1,75 @@
+"""What an audit spends, in calls and in reads, on collections of every shape."""
+
+import os
+import sys
+
+import pytest
+
+from filemend import Catalog
+from filemend._sources.hashing import Hasher
+from tests.support.folders import put
+from tests.support.packages import make_bag
+
+_SHAPES = {
+    "one bag": lambda top, n: make_bag(top, {f"{at}.txt": str(at) for at in range(n)}),
+    # They all have one `bagit.txt`, which is one file with a location in each.
+    "many bags": lambda top, n: [make_bag(top / str(at), {"a": str(at)}) for at in range(n)],
+    "a deep tree": lambda top, n: put(top, {"d/" * at + "a": str(at) for at in range(n)}),
+}
+
+
+def _calls(folder, shape, size):
+    calls = 0
+
+    def count(frame, event, argument):
+        nonlocal calls
+        calls += 1
+
+    _SHAPES[shape](folder / str(size), size)
+    with Catalog(folder / f"{size}.db", create=True) as catalog:
+        catalog.load(folder / str(size))
+        assert catalog.audit(readers=1).passed
+        sys.setprofile(count)
+        try:
+            assert catalog.audit(readers=1).passed
+        finally:
+            sys.setprofile(None)
+    return calls
+
+
+@pytest.mark.parametrize("shape", _SHAPES)
+def test_ten_times_the_files_take_ten_times_the_calls(tmp_path, shape):
+    assert _calls(tmp_path, shape, 100) < 10 * _calls(tmp_path, shape, 10)
+
+
+@pytest.mark.parametrize("name", ["manifest-md5.txt", "bag-info.txt"])
+def test_a_tag_file_is_opened_once_as_a_location_and_once_for_its_package(
+    sqlite_drive, name, monkeypatch
+):
+    def spy(*arguments, **options):
+        descriptor = usual(*arguments, **options)
+        opened.append(os.fstat(descriptor))
+        return descriptor
+
+    sqlite_drive.catalog.load(make_bag(sqlite_drive.path))
+    usual, opened, status = os.open, [], (sqlite_drive.path / name).stat()
+    monkeypatch.setattr(os, "open", spy)
+    assert sqlite_drive.findings() == []
+    assert sum(os.path.samestat(one, status) for one in opened) == 2
+
+
+def test_readers_share_a_core_only_for_small_files_and_the_caller_keeps_all(
+    sqlite_drive, monkeypatch
+):
+    def update(hasher, chunk):
+        cores[len(chunk)] = os.sched_getaffinity(0)
+        usual(hasher, chunk)
+
+    sqlite_drive.load({"a": "a", "b": "b" * 300_000, "c/d": "dd"})
+    usual, cores, every = Hasher.update, {}, os.sched_getaffinity(0)
+    monkeypatch.setattr(Hasher, "update", update)
+    assert sqlite_drive.findings(readers=4) == []
+    assert len(cores[1] | cores[2]) == 1
+    assert cores[300_000] == os.sched_getaffinity(0) == every
+    assert sqlite_drive.findings(readers=1) == []
+    assert cores[1] == every
