@@ -92,21 +92,6 @@ class Reversal(Struct, frozen=True, kw_only=True):
     closed: bool = False
 
 
-class Intake(Struct, frozen=True, kw_only=True):
-    """What a load has taken from folders, buckets and single files. Each path counts as a file."""
-
-    # Those that the catalog did not have at their paths, and their size.
-    new_files: int = 0
-    new_bytes: int = 0
-    # Those of them whose size is not in `new_bytes`, as a bag's manifest gives none.
-    unsized_files: int = 0
-    # Those that it had.
-    known_files: int = 0
-    # Those of either kind whose bytes were read.
-    read_files: int = 0
-    read_bytes: int = 0
-
-
 class Job(Struct, frozen=True, kw_only=True):
     """A job, as far as it has come. A dry run has a forecast, and no id."""
 
@@ -136,8 +121,6 @@ class Job(Struct, frozen=True, kw_only=True):
     empty_inputs: list[str] = []
     # The paths that differ or are lacking in the mirrors that it has found.
     mirror_findings: int = 0
-    # None unless it is a load that has taken some, or has found some to be known.
-    intake: Intake | None = None
     edits: int = 0
     editgroups: int = 0
     # Progress, in the job's own unit (rows or files). `total` is None while it is unknown.
