@@ -217,9 +217,7 @@ class UrlList:
     def __init__(self, file: File, offered: list[Url], *, is_new: bool) -> None:
         self.urls = list(file.urls)
         self.captures = dict.fromkeys(file.captures)
-        self._file = file
-        # Most files are given no URL but that of a location, so this is measured only at need.
-        self._room: int | None = None
+        self._room = room_in(file)
         self._known = {url.url for url in file.urls}
         fresh = [url for url in dict.fromkeys(offered) if url.url not in self._known]
         if fresh and not is_new:
@@ -233,8 +231,6 @@ class UrlList:
         captures = [capture] if capture and capture not in self.captures else []
         if not (fresh or captures):
             return 0
-        if self._room is None:
-            self._room = room_in(self._file)
         size = len(json.encode([*fresh.values(), *captures]))
         most = max(len(self.urls) + len(fresh) if fresh else 0, len(self.captures) + len(captures))
         if most > MAX_LISTED_URLS or size > self._room:
