@@ -11,7 +11,6 @@ from filemend import Audit, Catalog, Observation
 from filemend._model.location import LocationFilter, is_under
 from filemend._model.selection import LocationCondition
 from filemend._rules.location_urls import url_of
-from filemend._store.sql.location_filters import ranges_of
 from filemend._store.sql.locations import _files_in
 from tests.support.bare_volumes import create, move
 from tests.support.catalogs import digest
@@ -30,6 +29,7 @@ def store(location):
         volumes = create(catalog, *addresses)
         homes = [*addresses, "/m/loose", ""]
         rows = [Observation(sha1=digest("id"), id="7")]
+        rows.append(Observation(sha1=digest("rare"), urls=(url_of("/m/a/rare"),)))
         for number, address in enumerate(homes + (homes[:7] + homes[-2:]) * 40):
             path = "/".join([address, *random.choices(NAMES, k=random.randint(1, 3))])
             rows.append(Observation(sha1=digest(number), urls=(url_of(path),)))
@@ -108,15 +108,16 @@ def test_no_filter_reads_the_whole_table(store):
         LocationFilter(under="/m"),
         LocationFilter(volume=7),
         LocationFilter(volume=7, checked_before=TIMES[1]),
-        LocationFilter(name="x"),
+        LocationFilter(name="rare"),
         LocationFilter(id="7"),
         LocationFilter(is_at_risk=True),
         LocationFilter(result="corrupt", volume=1),
     ]
     explain = "EXPLAIN QUERY PLAN" if store.is_embedded else "EXPLAIN"
     for where, order in product(filters, (None, "path")):
-        for one in ranges_of(where, store.volumes.layout(), order):
+        for one in store.locations._ranges(where, order):
             rows = store.db.rows(f"{explain} {_files_in(one)}", limit=10, **one.values)
             plan = "\n".join(row[-1] for row in rows) + "\n"
-            whole = "SCAN location\n", "SCAN folder", "Seq Scan", "location_pkey"
+            whole = "SCAN location\n", "SCAN folder", "Seq Scan"
+            whole += () if "Index Cond: (id = named.value)" in plan else ("location_pkey",)
             assert not any(text in plan for text in whole), (where, plan)

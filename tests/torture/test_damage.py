@@ -129,6 +129,12 @@ _DAMAGE = {
     "a lost sha256 key": (_without_key("sha256", row(1)["sha256hex"], 1), ident(1)),
     "one lost key of a file without a sha1": (_without_key("bare", row(5)["md5hex"], 5), ident(5)),
     "a lost revision key": (_without_key("revision", dumped(1)["revision"], 1), ident(1)),
+    "lost keys of URLs": ("DELETE FROM search_url", "searched for by each url"),
+    "lost keys of words": ("DELETE FROM search_word", "searched for by"),
+    "a block of keys out of place": (
+        "INSERT INTO search_url SELECT 1, salt FROM catalog",
+        "search_url row 1",
+    ),
     "unreadable unsettled keys": (
         _UNSETTLED.format("md5", "substr(salt, 1, 5)"),
         "unsettled row 1",

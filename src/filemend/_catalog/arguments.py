@@ -3,8 +3,10 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter, eq
 from typing import get_args
 
+from filemend._model.credentials import without_credentials
 from filemend._model.digests import parse_digest
 from filemend._model.errors import NotFoundError, UsageError
 from filemend._model.fields import CHANGEABLE
@@ -14,6 +16,7 @@ from filemend._model.job import WarningKind
 from filemend._model.location import LocationFilter
 from filemend._model.messages import printable
 from filemend._rules.location_rules import path_named
+from filemend._rules.urls import stands_for
 from filemend._store.backends import as_sql
 from filemend._store.interface import Store
 
@@ -23,7 +26,7 @@ _RANGE = re.compile(r"([0-9]+)(?:\.\.|-)([0-9]+)")
 def files_for(
     store: Store, name: str | os.PathLike[str], *, or_formerly: bool = False
 ) -> list[File]:
-    """The file with an ident, in any state, or the active files with a digest, path or owner's id.
+    """The file with an ident, in any state, or the active files with a digest, path, URL or id.
 
     There is at least one. `or_formerly` falls back on the last file that was at the path.
     """
@@ -32,12 +35,12 @@ def files_for(
     ident, digest = parse_prefixed_ident(key, "file"), parse_digest(key)
     files = list(store.files.get([ident]).values()) if ident else []
     files = files or (store.files.find(digest) if digest else [])
-    if files := files or _files_at(store, path, or_formerly):
+    if files := files or _files_at(store, path, or_formerly) or _files_with_url(store, key):
         return files
     if ident or digest:
         raise NotFoundError(f"No file has the ident or digest {key}.")
     if "/" in path or "." in path:
-        raise NotFoundError(f"The catalog has no file at {printable(path)}.")
+        raise NotFoundError(f"The catalog has no file at {printable(without_credentials(path))}.")
     raise UsageError(
         f"{key!r} is neither an ident, a digest in hex or base32, nor a path or id in the catalog."
     )
@@ -105,3 +108,15 @@ def _files_at(store: Store, name: str, or_formerly: bool) -> list[File]:
         one.ident for step in full.locations.select(LocationFilter(id=name)) for one in step
     ]
     return list(store.files.get(idents).values())
+
+
+def _files_with_url(store: Store, url: str) -> list[File]:
+    """Those with that very URL, or else with another spelling or a capture of it."""
+    full = as_sql(store)
+    if full is None or "://" not in url or printable(url) != url:
+        return []
+    files = full.files.at(full.files.perhaps_with_url(url)).records()
+    for is_meant in eq, stands_for:
+        if found := [file for file in files if any(is_meant(one.url, url) for one in file.urls)]:
+            return sorted(found, key=attrgetter("ident"))
+    return []

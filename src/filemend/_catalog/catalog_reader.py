@@ -13,7 +13,9 @@ from msgspec.structs import replace
 from filemend._catalog.arguments import files_for
 from filemend._catalog.file_search import (
     SECONDS_FOR_A_PAGE,
+    FileCount,
     FilePage,
+    count_of_files,
     page_of_files,
 )
 from filemend._catalog.roles import Role, require_role
@@ -33,6 +35,7 @@ from filemend._model.history import Change, Editgroup, Editor, no_such_edit
 from filemend._model.idents import parse_prefixed_ident
 from filemend._model.job import PUSH_KINDS, Job
 from filemend._model.location import Location
+from filemend._model.selection import Selection
 from filemend._query.conditions import parse_selection
 from filemend._rules.type_correction import names_of, plain_type
 from filemend._store.backends import open_store, require_sql
@@ -134,20 +137,20 @@ class CatalogReader:
         return files.most_common(limit)
 
     def files_page(
-        self,
-        where: Sequence[str],
-        text: str = "",
-        *,
-        after: int | None = None,
-        limit: int,
-        with_deleted: bool = False,
+        self, where: Sequence[str], text: str = "", *, after: int | None = None, limit: int
     ) -> FilePage:
         """The next active files that meet some conditions, none of which may read a file."""
-        selection = with_volume_ids(self.store, parse_selection(where, reads_files=False))
+        selection = self._selection(where)
         with self.store.reading():
-            return page_of_files(
-                self.store, selection, text, after or 0, limit, with_deleted=with_deleted
-            )
+            return page_of_files(self.store, selection, text, after or 0, limit, SECONDS_FOR_A_PAGE)
+
+    def count_files(self, where: Sequence[str], text: str, seconds: float) -> FileCount:
+        selection = self._selection(where)
+        with self.store.reading():
+            return count_of_files(self.store, selection, text, seconds)
+
+    def _selection(self, where: Sequence[str]) -> Selection:
+        return with_volume_ids(self.store, parse_selection(where, reads_files=False))
 
     def file_with_locations(self, key: str) -> tuple[File, list[Location]]:
         """The file with an ident, in any state, or the first active one with a digest."""

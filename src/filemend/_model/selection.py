@@ -15,6 +15,7 @@ from filemend._model.digests import ALGORITHMS
 from filemend._model.file import VALUE_FIELDS, File, bare_type, field_bit, gaps, known_size
 from filemend._model.location import Location, count_copies, count_duplicates, is_under, normal_form
 from filemend._model.messages import printable
+from filemend._model.search_terms import name_at, name_in, words_in
 from filemend._model.table import Table
 
 F = TypeVar("F", bound=File)
@@ -25,7 +26,7 @@ _NUMBER = re.compile(r"[-+]?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,4})?")
 
 
 class LocationCondition(Struct, frozen=True):
-    kind: Literal["under", "path", "name", "id", "result", "checked_before", "volume"]
+    kind: Literal["under", "folder", "path", "name", "id", "result", "checked_before", "volume"]
     # A volume's is its id in digits, once a catalog has read the condition: names may change.
     value: str
     is_negated: bool = False
@@ -37,7 +38,7 @@ class LocationCondition(Struct, frozen=True):
     def literal(self) -> str:
         """Text that the `caseless` form of every path that meets it contains."""
         is_plain = not (self.is_negated or "\\" in self.value)
-        if is_plain and self.kind in ("path", "name"):
+        if is_plain and self.kind in ("folder", "path", "name"):
             return max(re.split("[*?]", self.value.casefold()), key=len)
         return ""
 
@@ -58,6 +59,8 @@ class LocationCondition(Struct, frozen=True):
         path = normal_form(printable(location.path) if "\\" in self.value else location.path)
         if self.kind == "path":
             return _fits(path, f"*{self.value}*")
+        if self.kind == "folder":
+            return _fits(path.casefold(), f"*/{self.value.casefold()}/*")
         name = path.rpartition("/")[2].casefold()
         return location.offset is None and _fits(name, self.value.casefold())
 
@@ -116,11 +119,13 @@ class Selection(Struct, frozen=True):
     # Single conditions that a file must not meet.
     excluded: tuple["Selection", ...] = ()
     extras: tuple[ExtraCondition, ...] = ()
+    # For each of these, one of its names must have all the words.
+    words: tuple[tuple[str, ...], ...] = ()
 
     @property
     def needs_store(self) -> bool:
         """Whether it asks about locations or jobs, of which a `File` tells nothing."""
-        own = self.located, self.copies, self.duplicates, self.fates, self.jobs
+        own = self.located, self.copies, self.duplicates, self.fates, self.jobs, self.words
         return any(own) or any(one.needs_store for one in self.excluded)
 
     @property
@@ -152,6 +157,12 @@ class Selection(Struct, frozen=True):
                 COMPARISONS[sign](count_duplicates(locations), n) for sign, n in self.duplicates
             )
         )
+
+    def admits_names(self, file: File, locations: Sequence[Location]) -> bool:
+        """Given all of the file's locations."""
+        names = {*map(name_at, locations), *(name_in(url.url) for url in file.urls)}
+        found = [set(words_in(name)) for name in names]
+        return all(any(some.issuperset(words) for some in found) for words in self.words)
 
     def matches(self, file: File) -> bool:
         """Whether a file meets every condition but `keys` and those that need the store."""

@@ -19,6 +19,7 @@ from filemend._model.history import timestamp
 from filemend._model.idents import parse_prefixed_ident
 from filemend._model.limits import MAX_KEYS
 from filemend._model.location import Fate, Result
+from filemend._model.search_terms import words_in
 from filemend._model.selection import (
     COMPARISONS,
     ExtraCondition,
@@ -34,18 +35,19 @@ from filemend._system.filesystem import check_output
 
 _SYNTAX = (
     "Write FIELD=VALUE, FIELD!=VALUE, missing:FIELD, size=MIN..MAX, size>N, url~TEXT, path~TEXT, "
-    "name=*.tif, volume=NAME, checked<30d, extra.KEY=VALUE, keys:FILE or not:CONDITION."
+    "name=*.tif, word=minutes, volume=NAME, checked<30d, extra.KEY=VALUE, keys:FILE or "
+    "not:CONDITION."
 )
-_OF_LOCATIONS = ("path", "name", "id", "result", "checked", "volume")
+_OF_LOCATIONS = ("path", "folder", "name", "id", "result", "checked", "volume")
 _COMPARABLE = ("ident", *(name for name in CONTENT_FIELDS if name != "extra"))
-_FIELDS = (*_COMPARABLE, *_OF_LOCATIONS, "copies", "duplicates", "fate", "job")
+_FIELDS = (*_COMPARABLE, *_OF_LOCATIONS, "copies", "duplicates", "fate", "job", "word")
 _CONDITION = re.compile(r"\s*([\w-]+)\s*(>=|<=|!=|!~|==|[=<>~:])(.*)", re.DOTALL)
 _OF_EXTRA = re.compile(r"\s*(?i:extra)\.([^=<>~]+?)\s*(>=|<=|!=|!~|==|[=<>~])(.*)", re.DOTALL)
 _JOINED = re.compile(
     r"\s(?:and|or|&&|\|\|)\s+(?:not[:\s])?(?:(?:missing:|keys:|extra\.)\S|([\w-]+)\s*(?:[=<>~]|![=~]))",
     re.IGNORECASE,
 )
-_OTHER_NAMES = {"url": "urls", "release_id": "release_ids", "type": "mimetype"}
+_OTHER_NAMES = {"url": "urls", "words": "word", "release_id": "release_ids", "type": "mimetype"}
 _NOT = re.compile(r"\s*(?:not[:\s]|!)", re.IGNORECASE)
 
 _CELL = re.compile(r"""[^\s,;|"'=\\\u200b]+""")
@@ -72,14 +74,21 @@ def parse_selection(
     selection = Selection()
     for condition in conditions:
         try:
-            if not reads_files and lists_keys(condition):
-                raise Malformed("a list of keys cannot be read here")
-            selection = replace(selection, **_parse(condition, selection, output))
+            selection = replace(selection, **_parse(condition, selection, output, reads_files))
         except Malformed as error:
             raise UsageError(
                 f"Cannot read the condition {quote_value(condition)}: {error}.\n{_SYNTAX}"
             ) from None
     return selection
+
+
+def fault_in(condition: str) -> str | None:
+    """Why one condition cannot be read, without the grammar. It may not read a file."""
+    try:
+        _parse(condition, Selection(), None, reads_files=False)
+    except Malformed as error:
+        return str(error)
+    return None
 
 
 def lists_keys(condition: str) -> bool:
@@ -88,8 +97,12 @@ def lists_keys(condition: str) -> bool:
     return parts is not None and parts[1].lower() == "keys"
 
 
-def _parse(condition: str, so_far: Selection, output: str | None) -> dict[str, Any]:
+def _parse(
+    condition: str, so_far: Selection, output: str | None, reads_files: bool
+) -> dict[str, Any]:
     """The fields of the selection that one more condition changes."""
+    if not reads_files and lists_keys(condition):
+        raise Malformed("a list of keys cannot be read here")
     if negation := _NOT.match(condition):
         return _excluding(_compare(condition[negation.end() :], Selection(), output), so_far)
     return _compare(condition, so_far, output)
@@ -135,6 +148,10 @@ def _compare(condition: str, so_far: Selection, output: str | None) -> dict[str,
         raise Malformed(f"{word} cannot be compared with {operator}")
     if field == "job":
         return {"jobs": (*so_far.jobs, _number(value, "a job's number"))}
+    if field == "word":
+        if not (words := words_in(value)):
+            raise Malformed(f"{quote_value(value)} has no letter or digit")
+        return {"words": (*so_far.words, tuple(words))}
     if field == "fate":
         if value.lower() not in get_args(Fate):
             raise Malformed(f"a fate is one of {', '.join(get_args(Fate))}")
@@ -178,6 +195,10 @@ def _of_a_location(field: str, operator: str, value: str) -> LocationCondition:
             return LocationCondition("under", require_text(path_named(value)), is_negated)
         case "path", "=":
             raise Malformed("path= names one file or folder; path~ takes wildcards")
+        case "folder", "=" if name := value.strip("/"):
+            return LocationCondition("folder", unicodedata.normalize("NFC", name), is_negated)
+        case "folder", "=":
+            raise Malformed("it names no folder")
         case "name", "=" if "/" in value:
             raise Malformed("a name has no slash; path~ looks at the whole path")
         case "path", "~":

@@ -1,4 +1,4 @@
-"""Whether a name's extension contradicts a file's type."""
+"""The types that extensions claim, and whether a file's own type contradicts that."""
 
 from filemend._rules.type_correction import EMPTY, judge_type, plain_type, same_type
 
@@ -57,6 +57,10 @@ _EXTENSIONS = {
     "video/webm": "webm",
 }
 _TYPES = {one: mimetype for mimetype, some in _EXTENSIONS.items() for one in some.split()}
+
+
+def type_of(extension: str) -> str | None:
+    return _TYPES.get(extension)
 
 
 def contradicts(extension: str, mimetype: str) -> bool:

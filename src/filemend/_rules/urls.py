@@ -6,7 +6,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
-from urllib.parse import quote_from_bytes, unquote_to_bytes
+from urllib.parse import quote_from_bytes, unquote, unquote_to_bytes
 
 from msgspec import json
 
@@ -119,6 +119,19 @@ def labelled(url: str) -> Url:
 def canonical_url(url: str) -> str:
     """Equal for URLs that differ only in http(s), a default port or the host's case."""
     return _canonical(url)[0]
+
+
+def stands_for(stored: str, pasted: str) -> bool:
+    """Whether a URL is the one that a person means, or a capture of that.
+
+    They may differ as for `canonical_url`, and in escapes, a fragment or a last slash.
+    """
+    capture, wanted = parse_wayback(stored), _as_meant(pasted)
+    return wanted in map(_as_meant, [stored, capture.original] if capture else [stored])
+
+
+def _as_meant(url: str) -> str:
+    return canonical_url(unquote(url.partition("#")[0])).rstrip("/")
 
 
 def tidy_urls(urls: tuple[Url, ...]) -> tuple[Url, ...]:

@@ -7,9 +7,12 @@ from hashlib import sha1
 
 import pytest
 
-from tests.support.samples import dumped, pdf
+from filemend._catalog.catalog_reader import CatalogReader
+from filemend._catalog.file_search import FileCount
+from tests.support.samples import dumped, ident, pdf
 from tests.support.site_world import World
 
+PNG = b"\x89PNG\r\n\x1a\n" + bytes(100)
 CONTENTS = {
     "minutes/Réunion 1998.pdf": pdf(1),
     "backup/copy.pdf": pdf(1),
@@ -95,8 +98,9 @@ def test_search_finds_a_deleted_file_by_part_of_its_url(world, visitor):
     world.catalog.undo(1)
     world.catalog.load([on_the_web(2, "thesis-2.pdf"), on_the_web(3, "other.pdf")])
     page = visitor.get("/search", q="thesis")
-    assert page.texts("#files th a") == ["thesis.pdf", "thesis-2.pdf"]
-    assert page.texts("#files .badge") == ["deleted"]
+    assert page.texts("#named th a") == ["thesis-2.pdf"]
+    assert page.texts("#former th a") == ["thesis.pdf"]
+    assert page.texts("#former .badge") == ["deleted"]
 
 
 def test_search_lists_a_file_that_has_the_name_only_in_a_url(world, visitor):
@@ -121,3 +125,83 @@ def test_search_takes_a_digest_or_an_address_as_people_paste_them(world, visitor
         assert visitor.get("/search", q=text).path == "/job/1"
     listed = visitor.get("/search", q=f"127.0.0.1:{server.port}/files?text=Café")
     assert names(listed) == ["Café"]
+
+
+def test_the_page_its_count_and_its_csv_agree_after_an_undo(world, visitor):
+    world.catalog.load([on_the_web(number, f"thesis-{number}.pdf") for number in range(10)])
+    world.catalog.undo(1)
+    world.catalog.load([on_the_web(number, f"thesis-{number}.pdf") for number in range(10, 70)])
+    for filters in {"text": "thesis"}, {"words": "Thesis"}, {"type": "pdf"}, {}:
+        pages = list(visitor.get("/files", **filters).pages())
+        rows = visitor.get("/files.csv", **filters).response.text.splitlines()[1:]
+        assert sum(len(names(page)) for page in pages) == len(rows) == 60, filters
+        assert {page.text("#count").split(".")[0].removesuffix(" match") for page in pages} == {
+            "60 files"
+        }
+
+
+def test_a_count_that_runs_out_of_time_says_so_and_can_be_finished(world):
+    world.load(range(2500))
+    with closing((reader := CatalogReader(world.location)).store):
+        assert reader.count_files(["url~example"], "", 0) == FileCount(1000, is_exact=False)
+        assert reader.count_files(["url~example"], "", 60) == FileCount(2500, is_exact=True)
+        assert reader.count_files(["missing:md5"], "", 0) == FileCount(2500, is_exact=True)
+
+
+def test_the_filters_take_types_folders_and_sizes_as_people_type_them(world, visitor):
+    world.drive({"Documents/a.pdf": pdf(1), "my documents/b.png": PNG, "c.txt": b"a\n" * 6000})
+    for filters, expected in [
+        *(({"type": word}, ["a.pdf"]) for word in ("pdf", "PDFs", ".pdf", "*.pdf")),
+        *(({"type": word}, ["b.png"]) for word in ("image", "Images", "png", "image/*")),
+        ({"type": "plain"}, ["c.txt"]),
+        *(({"folder": word}, ["a.pdf"]) for word in ("documents", "Documents/", "'documents'")),
+        *(({"from": word}, ["c.txt"]) for word in ("10k", "10 K", "0.01M", "10Ki", "10,000")),
+        ({"words": "pdf A"}, ["a.pdf"]),
+    ]:
+        assert names(visitor.get("/files", **filters)) == expected, filters
+
+
+def test_an_error_stands_at_its_field(world, visitor):
+    world.drive(CONTENTS)
+    for filters, field, words in [
+        ({"from": "big", "type": "pdf"}, "from", "is not a size"),
+        ({"from": "2M", "to": "1k"}, "to", "less than"),
+        ({"words": "?!"}, "words", "no letter"),
+        ({"volume": "shelf"}, "volume", "no volume shelf"),
+        ({"where": ["size>1", "colour=red"]}, "where", "colour=red"),
+    ]:
+        page = visitor.get("/files", status=400, **filters)
+        assert [one["name"] for one in page.soup.select("[aria-invalid]")] == [field]
+        assert words in page.text(f"#fault-{field}")
+        assert "FIELD=VALUE" not in page.response.text
+
+
+def test_search_takes_a_digest_in_groups_or_across_lines(world, visitor):
+    world.drive({"Café": b"menu"})
+    file = next(world.catalog.files())
+    pairs = [file.sha256[at : at + 2].upper() for at in range(0, 64, 2)]
+    for text in (
+        *map(str.join, ": -", [pairs] * 3),
+        f"SHA256 Fingerprint={':'.join(pairs)}",
+        f"sha-256: {file.sha256[:32]}\r\n {file.sha256[32:]}",
+        f"{file.md5[:16]}\xa0{file.md5[16:]}",
+    ):
+        assert visitor.get("/search", q=text).path == f"/file/{file.ident}", text
+
+
+def test_search_finds_a_url_as_a_browser_shows_it(world, visitor):
+    capture = {"url": "https://web.archive.org/web/20170101000000/http://b.org:80/x", "rel": "web"}
+    names = "caf%C3%A9/menu.pdf?v=1", "caf%C3%A9/menu.pdf?v=2", "key.pdf?token=secret"
+    world.catalog.load([*map(on_the_web, range(3), names), dumped(3) | {"urls": [capture]}])
+    for number, text in [
+        (0, "http://a.org/caf%C3%A9/menu.pdf?v=1"),
+        (0, "https://A.org/café/menu.pdf?v=1#page=2"),
+        (1, "a.org/café/menu.pdf?v=2"),
+        (2, "https://a.org/key.pdf"),
+        (3, capture["url"]),
+        (3, "https://b.org/x"),
+    ]:
+        assert visitor.get("/search", q=text).path == f"/file/{ident(number)}", text
+    world.catalog.undo(1)
+    page = visitor.get("/search", q="https://b.org/x")
+    assert page.links("#former th a") == [f"/file/{ident(3)}"]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import accumulate, chain, compress, count, pairwise
-from operator import invert, not_, or_
+from operator import not_, or_
 from typing import Any, NamedTuple
 
 from msgspec import Struct, field, json, msgpack
@@ -26,8 +26,9 @@ from filemend._model.table import (
     with_bits,
 )
 from filemend._store.sql.database import Footprint
+from filemend._store.sql.key_blocks import KEY_BYTES
 from filemend._store.sql.location_rows import EncodedLocations, encode_locations
-from filemend._store.sql.lookup_index import KEY_BYTES, keys_of
+from filemend._store.sql.lookup_index import SEARCH_KINDS, keys_of
 from filemend._store.sql.revisions import (
     BINARY_DIGESTS,
     DROPPABLE_URLS,
@@ -37,6 +38,7 @@ from filemend._store.sql.revisions import (
     Revision,
     without_dropped,
 )
+from filemend._store.sql.search_keys import url_keys
 
 # In the content column: the edit brings content of its own, whose id is not yet known.
 NEW_CONTENT = -1
@@ -62,9 +64,8 @@ class EditRows(Struct):
     # Columns of the content table, but for its ids.
     contents: dict[str, Sequence[Any]] = {}
     idents: list[str] = []
-    # Packed look-up keys, by kind.
+    # Packed look-up keys by kind, with their edit's row in place of its file's id.
     keys: dict[str, bytes] = {}
-    new_file_keys: dict[str, bytes] = {}
     locations: EncodedLocations = field(default_factory=EncodedLocations)
 
     def __len__(self) -> int:
@@ -76,14 +77,16 @@ class EditRows(Struct):
 
     def growth(self, footprint: Footprint) -> int:
         blobs = (self.columns.get(name, ()) for name in (*BINARY_DIGESTS, "revision"))
-        keys = (*self.keys.values(), *self.new_file_keys.values())
+        keys = sum(len(some) for kind, some in self.keys.items() if kind not in SEARCH_KINDS)
+        blocks = sum(len(self.keys.get(kind, b"")) for kind in SEARCH_KINDS)
         texts = [*self.contents.get("fields", ()), *filter(None, self.names.get("origin", ()))]
         return (
             len(self) * footprint.edit
             + (len(self) - len(self.idents)) * footprint.head
             + len(self.idents) * footprint.file
             + self.locations.growth(footprint.location)
-            + sum(map(len, keys)) // KEY_BYTES * footprint.key
+            + keys // KEY_BYTES * footprint.key
+            + blocks
             + sum(len(text) + footprint.content for text in texts)
             + sum(map(len, filter(None, chain(*blobs, self.contents.get("sha1", ())))))
         )
@@ -217,6 +220,8 @@ def _contents(encoded: EditRows, before: Table[Revision], edits: EditBatch) -> d
                 fields[at] = replace(_decode(text), **brief)
         texts = list(map(bytes.decode, map(_encode, fields)))
         encoded.contents = {"sha1": list(files["sha1"]), "fields": texts}
+        relinked = [row for row in owners if changed[row] & (_STATE | _URLS) and wanted[row]]
+        encoded.keys = url_keys(picker(relinked)(wanted), relinked) if relinked else {}
     return {"content": contents, "dropped": dropped, "sha1": sha1s}
 
 
@@ -247,18 +252,14 @@ def _add_keys(encoded: EditRows, after: Table[File], columns: dict[str, Column])
     files, changed = columns["file"], columns["changed"]
 
     def add(kind: str, values: Column, are_brought: Column) -> None:
-        ids = files
+        rows: Column = range(len(files))
         if not (all(values) and all(are_brought)):
-            flags = [value and is_brought for value, is_brought in zip(values, are_brought)]
-            ids, values = list(compress(ids, flags)), list(compress(values, flags))
-        if not values:
-            return
-        if encoded.idents:
-            are_new = [id < 0 for id in ids]
-            keys = keys_of(compress(values, are_new), map(invert, compress(ids, are_new)))
-            encoded.new_file_keys[kind] = encoded.new_file_keys.get(kind, b"") + keys
-            ids, values = [id for id in ids if id > 0], list(compress(values, map(not_, are_new)))
-        encoded.keys[kind] = encoded.keys.get(kind, b"") + keys_of(values, ids)
+            rows = rows_where(
+                value and is_brought for value, is_brought in zip(values, are_brought)
+            )
+            values = picker(rows)(values)
+        if values:
+            encoded.keys[kind] = encoded.keys.get(kind, b"") + keys_of(values, rows)
 
     any_changed = reduce(or_, set(changed), 0)
     for name in ALGORITHMS:

@@ -1,6 +1,5 @@
 """Writes edits and editgroups, and makes them take effect."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -28,6 +27,7 @@ from filemend._store.sql.edit_encoding import (
 from filemend._store.sql.editgroups import SqlEditgroups
 from filemend._store.sql.files import SqlFiles
 from filemend._store.sql.jobs import SqlJobs
+from filemend._store.sql.location_rows import LocatedEdits
 from filemend._store.sql.locations import SqlLocations
 from filemend._store.sql.lookup_index import MAX_FILE_ID, Lookup, renumbered
 from filemend._store.sql.revisions import Revisions
@@ -181,11 +181,15 @@ class SqlEdits(Edits):
         first = last = next_id(self._db, "edit")
         sizes = [size for size, _ in batch.spans]
         groups = chain.from_iterable(map(repeat, editgroups, sizes))
-        keys: dict[str, list[bytes]] = defaultdict(list)
+        keys: list[tuple[str, bytes]] = []
+        located = []
         for rows in batch.rows():
             edits = range(last, last := last + len(rows))
-            for kind, some in self._write_rows(rows, edits, islice(groups, len(rows)), live):
-                keys[kind].append(some)
+            files = self._write_rows(rows, edits, islice(groups, len(rows)), live)
+            keys += renumbered(rows.keys, files)
+            if rows.locations:
+                located.append(LocatedEdits(rows.locations, edits, files))
+        keys += self._locations.write(located, live)
         starts = accumulate(sizes, initial=first)
         self._db.insert(
             "span",
@@ -197,25 +201,22 @@ class SqlEdits(Edits):
                 )
             ],
         )
-        self._lookup.add({kind: b"".join(some) for kind, some in keys.items()}, job)
+        self._lookup.add(keys, job)
         return range(first, last)
 
     def _write_rows(
         self, rows: EditRows, edits: range, editgroups: Iterable[int], live: bool
-    ) -> list[tuple[str, bytes]]:
-        """Gives the look-up keys that they need, each with its kind."""
-        keys, files = list(rows.keys.items()), rows.columns["file"]
+    ) -> Sequence[int]:
+        """Gives the id of each one's file."""
+        files = rows.columns["file"]
         if rows.idents:
             first = self._create_files(rows, edits, live)
-            keys += ((kind, renumbered(some, first)) for kind, some in rows.new_file_keys.items())
             files = [file if file > 0 else first - 1 - file for file in files]
         columns = {**rows.columns, **self._numbered(rows), "file": files}
         if rows.contents:
             columns["content"] = self._create_contents(rows, edits)
         self._db.append("edit", edits, {**columns, "editgroup": editgroups})
-        if rows.locations:
-            self._locations.write(rows.locations, edits, files, live)
-        return keys
+        return files
 
     def _create_files(self, rows: EditRows, edits: range, live: bool) -> int:
         """Gives the id of the first."""

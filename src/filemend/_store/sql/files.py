@@ -4,7 +4,7 @@ import os
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import chain, compress
+from itertools import chain, compress, islice
 from operator import attrgetter, not_
 from typing import Any
 
@@ -16,11 +16,15 @@ from filemend._model.digests import (
     Algorithm,
     Digests,
     possible_digests,
+    sort_hash,
+    sort_hashes,
 )
-from filemend._model.file import File, field_bit
+from filemend._model.file import VALUE_FIELDS, File, field_bit
 from filemend._model.idents import parse_ident
-from filemend._model.selection import Selection, caseless, searchable
-from filemend._model.table import Column, Table, transposed
+from filemend._model.search_terms import loose_url
+from filemend._model.selection import EVERYTHING, Selection, caseless, searchable
+from filemend._model.table import Column, Table, in_parts, transposed
+from filemend._rules.location_urls import path_of
 from filemend._store.interface import Files
 from filemend._store.records import ScanStep, StoredFile
 from filemend._store.sql.database import Database, last_id, statements
@@ -36,6 +40,8 @@ _KEY_FIELDS = ("ident", *ALGORITHMS)
 _SETTLED = {name: _SQL["settled"].format(kind=name) for name in _KEY_FIELDS}
 _KEYS_AT_A_TIME = 50_000
 _MOST_LISTED = 500_000
+# So few files are read as quickly as the search index is.
+_FEWER_THAN_A_SEARCH = 2000
 # SQLite refuses a long LIKE pattern, and the start of a text narrows as well as all of it.
 _LONGEST_PATTERN = 1000
 
@@ -80,6 +86,13 @@ class SqlFiles(Files):
         kinds = {name for name, some in possible_digests([digest]).items() if some}
         ids = [id for kind in kinds for id in self._lookup.candidates(kind, [digest])]
         return [row[0] for row in self._db.rows(_SQL["rows"], ids=ids)]
+
+    def perhaps_with_url(self, url: str, limit: int | None = None) -> list[int]:
+        """The positions of the files, in any state, that have had a URL like it, or its capture."""
+        steps = self._lookup.with_all("url", [sort_hash(loose_url(url))])
+        stored = islice(chain.from_iterable(ids for ids, _ in steps), limit)
+        located = self._locations.at(path) if (path := path_of(url)) else []
+        return sorted({*stored, *(one.file for one in located)})
 
     def existing(self, idents: Collection[str], *, except_job: int | None) -> dict[str, bool]:
         """Whether each file that exists was ever accepted. That job's files may be left out."""
@@ -133,7 +146,11 @@ class SqlFiles(Files):
         and uses an index of locations or jobs unless that has more than `most_listed` entries.
         """
         conditions, values = _narrowing(self._db, selection)
-        ids, last = self._listed(selection, most_listed), last_id(self._db, "file")
+        search = _search_for(selection)
+        ids = self._listed(
+            selection, min(most_listed, _FEWER_THAN_A_SEARCH) if search else most_listed
+        )
+        last = last_id(self._db, "file")
 
         def step(source: str, reached: int, **bounds: Any) -> ScanStep:
             heads: dict[int, int] = dict(
@@ -142,7 +159,15 @@ class SqlFiles(Files):
             positions = self._admitted(selection, sorted(heads))
             return ScanStep(positions, list(map(heads.__getitem__, positions)), reached, last)
 
-        if ids is None:
+        if ids is None and search:
+            for some, reached in self._lookup.with_all(*search, after):
+                parts = list(in_parts([id for id in some if id <= last], size))
+                for part in parts[:-1]:
+                    yield step("in_list", part[-1], ids=part)
+                yield step("in_list", min(reached, last), ids=parts[-1] if parts else [])
+                if reached >= last:
+                    break
+        elif ids is None:
             for start in range(after, last, size):
                 end = min(start + size, last)
                 yield step("in_range", end, start=start, end=end)
@@ -150,6 +175,20 @@ class SqlFiles(Files):
             for start in range(bisect_right(ids, after), len(ids), size):
                 some = ids[start : start + size]
                 yield step("in_list", some[-1] if start + size < len(ids) else last, ids=some)
+
+    def tallied(self, selection: Selection) -> int | None:
+        """How many match, if the selection asks for no more than gaps and types."""
+        others = tuple(name for name in selection.missing if name not in VALUE_FIELDS)
+        rest = replace(selection, missing=others, incomplete=False, types=None, type_patterns=())
+        if rest != EVERYTHING:
+            return None
+        required = selection.required_gaps
+        return sum(
+            files
+            for gaps, mimetype, files in self._revisions.tallies()
+            if gaps & required == required and (gaps or not selection.incomplete)
+            if selection.admits_type(mimetype)
+        )
 
     def last_position(self) -> int:
         return last_id(self._db, "file")
@@ -167,6 +206,11 @@ class SqlFiles(Files):
         ids, contents = transposed(self._db.each(_SQL["contents"], ids=positions), 2)
         found = _containing(unescaped, searchable, ids, list(map(str.encode, contents)))
         return sorted(found | _containing(part, searchable, *self._locations.names_of(positions)))
+
+    def in_any_state(self, positions: list[int]) -> list[StoredFile]:
+        """Those that were ever accepted, as they are now."""
+        heads = [head for _, _, head, _ in self._db.rows(_SQL["rows"], ids=positions) if head]
+        return list(self._revisions.made_by(heads).records())
 
     def deleted(self, after: int, last: int) -> list[StoredFile]:
         """Those in a range of positions, in order, each with the URLs that it last had."""
@@ -211,6 +255,9 @@ class SqlFiles(Files):
         """In order, the positions that an index gives for one of the conditions, if any does."""
         if (keys := _keys(selection)) is not None:
             return self._positions_with(keys)
+        for name, value in selection.equals:
+            if name == "urls" and path_of(str(value)):
+                return self.perhaps_with_url(str(value))
         found = chain(
             (self._locations.files_meeting(one, most + 1) for one in selection.located),
             (self._ids_from("of_job", job=job, limit=most + 1) for job in selection.jobs),
@@ -227,6 +274,12 @@ class SqlFiles(Files):
         if selection.located or selection.copies or selection.duplicates:
             held = self._locations.of_files(positions)
             positions = [id for id in positions if selection.admits_locations(held.get(id, ()))]
+        if selection.words:
+            held, files = self._locations.of_files(positions), self.at(positions).records()
+            named = (
+                one for one in files if selection.admits_names(one, held.get(one.position, ()))
+            )
+            positions = [file.position for file in named]
         if selection.fates:
             fates = self._locations.fates(positions, self._locations.of_files(positions))
             positions = [id for id in positions if {fates[id]} == set(selection.fates)]
@@ -275,6 +328,15 @@ def _keys(selection: Selection) -> list[str] | None:
         if name in _KEY_FIELDS:
             return [str(value)]
     return None
+
+
+def _search_for(selection: Selection) -> tuple[str, list[int]] | None:
+    """The kind and the hashes of the keys that every selected file has, if there are such."""
+    for name, value in selection.equals:
+        if name == "urls":
+            return "url", [sort_hash(loose_url(str(value)))]
+    words = set(chain.from_iterable(selection.words))
+    return ("word", list(sort_hashes(words))) if words else None
 
 
 def _narrowing(db: Database, selection: Selection) -> tuple[str, dict[str, Any]]:

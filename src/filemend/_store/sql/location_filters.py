@@ -1,7 +1,7 @@
 """Turns a `LocationFilter` into queries that an index serves, one for each range that it spans."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -25,11 +25,17 @@ class Range(NamedTuple):
         return Range(f"{self.sql} {_SQL[name]}", self.values | values)
 
 
-def ranges_of(where: LocationFilter, layout: Layout, order: LocationOrder | None) -> list[Range]:
-    """No location is in two of them. They may hold more for a name or a very long path."""
+def ranges_of(
+    where: LocationFilter,
+    layout: Layout,
+    order: LocationOrder | None,
+    named: Callable[[str], Iterator[list[int]]] | None = None,
+) -> Iterator[Range]:
+    """No location is in two of them. They may hold more for a name or a very long path.
+
+    `named` gives the ids of the locations with a name, in steps, so that not all must be read.
+    """
     conditions = Range("", {})
-    if where.name is not None:
-        conditions = conditions.narrowed("name", name=crc32(folded_name(where.name)))
     if where.id is not None:
         id = os.fsencode(where.id)
         conditions = conditions.narrowed("id", id=id, id_hash=crc32(id))
@@ -37,7 +43,7 @@ def ranges_of(where: LocationFilter, layout: Layout, order: LocationOrder | None
         conditions = conditions.narrowed("is_at_risk")
     if where.is_at_risk:
         conditions = conditions.narrowed("is_fetched")
-    is_rare = bool(conditions.sql)
+    is_rare = bool(conditions.sql) or where.name is not None
     if where.result:
         conditions = conditions.narrowed("result", result=where.result)
     if where.is_at_risk or where.result:
@@ -46,8 +52,15 @@ def ranges_of(where: LocationFilter, layout: Layout, order: LocationOrder | None
         before = microseconds(where.checked_before)
         conditions = conditions.narrowed("is_due", checked_before=before)
     more = conditions.sql.format(epoch=_epoch_of_volume(layout))
-    ways = _ways(where, layout, order, is_rare)
-    return [Range(f"{way.sql} {more}", way.values | conditions.values) for way in ways]
+    for way in _ways(where, layout, order, is_rare):
+        whole = Range(f"{way.sql} {more}", way.values | conditions.values)
+        if where.name is None:
+            yield whole
+        elif named and way.sql.startswith(_SQL["by_location"]):
+            some = Range(f"{_SQL['by_ids']} {whole.sql}", whole.values)
+            yield from (some.narrowed("has_id", ids=ids) for ids in named(where.name))
+        else:
+            yield whole.narrowed("name", name=crc32(folded_name(where.name)))
 
 
 def _ways(

@@ -9,6 +9,10 @@ location {joined} LEFT JOIN folder ON folder.id = location.folder WHERE location
 location {joined} LEFT JOIN folder ON folder.id = location.folder
 WHERE location.is_held = 1 AND location.folder IS NOT NULL AND location.volume = :volume;
 
+-- name: by_ids
+-- Before `by_location`, and with `has_id`.
+integers(:ids) AS named CROSS JOIN;
+
 -- name: in_folder
 -- The rest are conditions. Between a folder's own key and its contents lie its neighbours with
 -- longer names.
@@ -32,6 +36,9 @@ AND id_hash >= 0 AND location.folder IS NULL;
 
 -- name: name
 AND name_hash = :name;
+
+-- name: has_id
+AND location.id = named.value;
 
 -- name: id
 AND id_hash = :id_hash AND owner_id = :id;

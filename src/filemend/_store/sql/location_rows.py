@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 from zlib import crc32
 
 from msgspec import Struct, json
@@ -16,6 +16,7 @@ from filemend._model.location import Location, normal_form
 from filemend._model.table import Column, Table, holds_values, picker, rows_where, transposed
 from filemend._store.records import StoredLocation
 from filemend._store.sql.folders import key_and_spelling
+from filemend._store.sql.search_keys import word_keys
 from filemend._store.sql.volumes import Layout
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -33,6 +34,8 @@ class EncodedLocations(Struct):
     folders: list[tuple[str | None, bytes] | None] = []
     # The edit, the id of a location's row, and whether it is added.
     known: list[tuple[int, int, int]] = []
+    # The look-up keys of the words of the new names, with an edit in place of its file's id.
+    words: bytes = b""
 
     def __bool__(self) -> bool:
         return bool(self.new or self.known)
@@ -41,9 +44,16 @@ class EncodedLocations(Struct):
         # A name is in its index too. The figure of a row allows for its share of a folder.
         names = sum(2 * len(key or b"") for key in self.columns.get("sort_key", ()))
         claims = sum(map(len, filter(None, self.columns.get("claim", ()))))
-        return (
-            names + claims + bytes_of_a_row * len(self.new) + bytes_of_a_row // 4 * len(self.known)
-        )
+        rows = bytes_of_a_row * len(self.new) + bytes_of_a_row // 4 * len(self.known)
+        return names + claims + rows + len(self.words)
+
+
+class LocatedEdits(NamedTuple):
+    """With the id of each edit of the batch, and that of its file."""
+
+    locations: EncodedLocations
+    edits: Sequence[int]
+    files: Sequence[int]
 
 
 def encode_locations(edits: EditBatch, files: Sequence[int]) -> EncodedLocations:
@@ -66,7 +76,10 @@ def encode_locations(edits: EditBatch, files: Sequence[int]) -> EncodedLocations
     encoded.folders = [
         None if at is None else (name, at) for name, at in zip(locations["volume"], folders)
     ]
-    columns = _columns(locations, [part and part[2] for part in parts])
+    names = [part and part[2] for part in parts]
+    columns = _columns(locations, names)
+    named = picker(rows_where(hash is not None for hash in columns["name_hash"]))
+    encoded.words = word_keys(named(names), named(encoded.new))
     columns["has_moved"] = [1 if getattr(one, "has_moved", False) else None for one in new]
     if holds_values(columns["result"]):
         removed = picker(encoded.new)(edits.details["removed_locations"])

@@ -9,11 +9,12 @@ from zlib import crc32
 from msgspec import convert
 from msgspec.structs import replace
 
+from filemend._model.errors import CatalogError
 from filemend._model.file import LOCATIONS_BIT
 from filemend._model.history import EditBatch
 from filemend._model.location import Fate, Location, LocationFilter, is_under, normal_form, place_of
 from filemend._model.selection import LocationCondition, has_wildcards
-from filemend._model.table import Column, picker, transposed
+from filemend._model.table import Column, concatenated, picker, rows_where, transposed
 from filemend._rules.location_rules import first_sightings, rows_concerned, sync_locations
 from filemend._store.records import LocationOrder, StoredLocation, StoredVolume
 from filemend._store.sql.database import NO_LIMIT, Database, Row, next_ids, statements
@@ -21,12 +22,13 @@ from filemend._store.sql.departures import fates
 from filemend._store.sql.folders import LONGEST_KEY, SqlFolders, key_of
 from filemend._store.sql.location_filters import Range, ranges_of
 from filemend._store.sql.location_rows import (
-    EncodedLocations,
+    LocatedEdits,
     encode_locations,
     folded_name,
     location_of,
     status_of,
 )
+from filemend._store.sql.lookup_index import MAX_FILE_ID, Lookup, keys_from, renumbered
 from filemend._store.sql.volumes import NO_VOLUME, SqlVolumes, relative
 
 _SQL = statements(__file__)
@@ -50,8 +52,11 @@ class Settled(NamedTuple):
 class SqlLocations:
     """Where the active files are kept now. Only edits change that, and the move of a volume."""
 
-    def __init__(self, db: Database, volumes: SqlVolumes, folders: SqlFolders) -> None:
+    def __init__(
+        self, db: Database, volumes: SqlVolumes, folders: SqlFolders, lookup: Lookup
+    ) -> None:
         self._db = db
+        self._lookup = lookup
         self._volumes = volumes
         self._folders = folders
 
@@ -98,7 +103,9 @@ class SqlLocations:
     ) -> Generator[list[StoredLocation]]:
         """In steps, from open queries: do not write before the last has been taken."""
         left = NO_LIMIT if limit is None else limit
-        for one in ranges_of(where, self._volumes.layout(), order):
+        for one in self._ranges(where, order):
+            if not left:
+                break
             source = one.sql.format(joined="CROSS JOIN file")
             sql = f"FROM {source} AND file.id = location.file ORDER BY {_ORDERS[order]}"
             sql = f"{_SQL['columns']} {sql} LIMIT :limit"
@@ -108,27 +115,28 @@ class SqlLocations:
 
     def count(self, where: LocationFilter, *, limit: int | None = None) -> int:
         """Counts no further than the limit. Names that share a hash count as one name."""
-        ranges = ranges_of(where, self._volumes.layout(), None)
+        ranges = self._ranges(where, None)
         return self._count(ranges, NO_LIMIT if limit is None else limit)
 
     def _count(self, ranges: Iterable[Range], most: int) -> int:
         count = 0
         for one in ranges:
-            if count < most:
-                sql = f"SELECT count(*) FROM ({_files_in(one)}) AS met"
-                count += self._db.rows(sql, limit=most - count, **one.values)[0][0]
+            if count >= most:
+                break
+            sql = f"SELECT count(*) FROM ({_files_in(one)}) AS met"
+            count += self._db.rows(sql, limit=most - count, **one.values)[0][0]
         return count
 
     def files_meeting(self, condition: LocationCondition, limit: int) -> list[int] | None:
         """The file of each location that may meet it. None if no index serves the condition."""
         kind, value = condition.kind, condition.value
-        is_pattern = kind == "path" or (kind == "name" and (has_wildcards(value) or "\\" in value))
-        is_pattern |= kind == "id" and has_wildcards(value)
+        is_pattern = kind in ("folder", "path") or (kind == "name" and "\\" in value)
+        is_pattern |= kind in ("name", "id") and has_wildcards(value)
         if condition.is_negated or is_pattern or (kind, value) == ("result", "intact"):
             return None
         files: list[int] = []
         where = convert({kind: int(value) if kind == "volume" else value}, LocationFilter)
-        for one in ranges_of(where, self._volumes.layout(), None):
+        for one in self._ranges(where, None):
             rows = self._db.rows(_files_in(one), limit=limit - len(files), **one.values)
             files += (file for (file,) in rows)
             if len(files) == limit:
@@ -179,14 +187,13 @@ class SqlLocations:
 
     def count_plain(self, where: LocationFilter) -> int:
         """As `count`, without the records in archives."""
-        ranges = ranges_of(where, self._volumes.layout(), None)
+        ranges = self._ranges(where, None)
         plain = (Range(f"{one.sql} {_SQL['is_plain']}", one.values) for one in ranges)
         return self._count(plain, NO_LIMIT)
 
     def once_named(self, name: str, *, limit: int) -> list[StoredLocation]:
         """Locations that files have lost, by the last part of the path, in any letter case."""
-        sql = f"{_SQL['columns']} {_SQL['once_named']}"
-        rows = self._db.rows(sql, name=crc32(folded_name(name)), limit=limit)
+        rows = self._rows_named("once_named", name, limit)
         return _sifted(self._stored(rows), LocationFilter(name=name))
 
     def added_at(self, location: StoredLocation) -> str:
@@ -216,9 +223,24 @@ class SqlLocations:
         self, volume: StoredVolume, name: str, limit: int
     ) -> list[tuple[StoredLocation, int | None]]:
         """Some in a volume that may have the name, with their files' sizes."""
-        sql = f"{_SQL['columns']} {_SQL['sizes_of_namesakes']}"
-        rows = self._db.rows(sql, name=crc32(folded_name(name)), volume=volume.id, limit=limit)
+        rows = self._rows_named("sizes_of_namesakes", name, limit, volume=volume.id)
         return list(zip(self._stored(rows), (row[-1] for row in rows)))
+
+    def _ranges(self, where: LocationFilter, order: LocationOrder | None) -> Iterator[Range]:
+        return ranges_of(where, self._volumes.layout(), order, self._named)
+
+    def _named(self, name: str) -> Iterator[list[int]]:
+        """In steps, the ids of all that ever had the name, or one with its hash."""
+        steps = self._lookup.with_all("name", [crc32(folded_name(name))])
+        return (ids for ids, _ in steps if ids)
+
+    def _rows_named(self, statement: str, name: str, limit: int, **values: int) -> list[Row]:
+        sql, rows = f"{_SQL['columns']} {_SQL[statement]}", list[Row]()
+        for ids in self._named(name):
+            rows += self._db.rows(sql, ids=ids, limit=limit - len(rows), **values)
+            if len(rows) == limit:
+                break
+        return rows
 
     def _ever_at(self, path: str, only: int | None) -> Iterator[tuple[StoredLocation, bool]]:
         sql, name = f"{_SQL['columns']} {_SQL['at_path']}", normal_form(path)
@@ -273,24 +295,56 @@ class SqlLocations:
         held = self.of_files(list(filter(None, positions)))
         return sync_locations(edits, rows, [held.get(position, ()) for position in positions])
 
-    def write(
-        self, encoded: EncodedLocations, edits: Sequence[int], files: Sequence[int], live: bool
-    ) -> None:
-        """Given the ids of the batch's edits and files. Unless `live`, it waits for `apply`."""
-        ids, pick = next_ids(self._db, "location", len(encoded.new)), picker(encoded.new)
-        placed = self._folders.place(filter(None, encoded.folders))
-        homes = {key: (volume.id, volume.epoch, id) for key, (volume, id) in placed.items()}
-        rows = (homes[folder] if folder else (0, 0, None) for folder in encoded.folders)
-        columns = {"file": pick(files), "edit": pick(edits), "is_held": [int(live)] * len(ids)}
-        columns |= zip(("volume", "epoch", "folder"), transposed(rows, 3))
-        if ids:
-            self._db.append("location", ids, columns | encoded.columns)
-        known = ((edits[row], location, is_added) for row, location, is_added in encoded.known)
-        changes = sorted([*known, *zip(columns["edit"], ids, repeat(1))])
-        self._db.insert("location_edit", ("edit", "location", "is_added"), changes)
-        changing = sorted({edits[row] for row, _, _ in encoded.known})
+    def write(self, batches: Sequence[LocatedEdits], live: bool) -> list[tuple[str, bytes]]:
+        """Gives the look-up keys that they need. Unless `live`, it waits for `apply`."""
+        keys = [
+            key for one in batches for key in renumbered({"word": one.locations.words}, one.files)
+        ]
+        changes = [
+            (one.edits[row], location, is_added)
+            for one in batches
+            for row, location, is_added in one.locations.known
+        ]
+        changing = [edit for edit, _, _ in changes]
+        if new := [one for one in batches if one.locations.new]:
+            columns = self._new_rows(new)
+            ids = next_ids(self._db, "location", len(columns["edit"]))
+            if ids[-1] > MAX_FILE_ID:
+                raise CatalogError(f"A catalog holds at most {MAX_FILE_ID:,} locations.")
+            self._db.append("location", ids, columns | {"is_held": [int(live)] * len(ids)})
+            changes += zip(columns["edit"], ids, repeat(1))
+            hashes = columns.get("name_hash", ())
+            named = picker(rows_where(hash is not None for hash in hashes))
+            keys.append(("name", keys_from(named(hashes), named(ids))))
+        if changes:
+            self._db.insert("location_edit", ("edit", "location", "is_added"), sorted(changes))
         if changing and live:
-            self.apply(changing[0], changing[-1])
+            self.apply(min(changing), max(changing))
+        return keys
+
+    def _new_rows(self, batches: Sequence[LocatedEdits]) -> dict[str, Column]:
+        """In the order of their paths, so that the indexes of folders are filled page by page.
+
+        Those of one edit stay in their own order, which is that of their URLs.
+        """
+        parts = [one.locations for one in batches]
+        folders = concatenated(part.folders for part in parts)
+        placed = self._folders.place(filter(None, folders))
+        homes = {key: (volume.id, volume.epoch, id) for key, (volume, id) in placed.items()}
+        rows = (homes[folder] if folder else (0, 0, None) for folder in folders)
+        columns = dict(zip(("volume", "epoch", "folder"), transposed(rows, 3)))
+        columns["edit"] = concatenated(picker(one.locations.new)(one.edits) for one in batches)
+        columns["file"] = concatenated(picker(one.locations.new)(one.files) for one in batches)
+        for name in {name for part in parts for name in part.columns}:
+            columns[name] = concatenated(
+                part.columns.get(name) or [None] * len(part.new) for part in parts
+            )
+        names = columns.get("sort_key") or [None] * len(folders)
+        paths = [(folder or 0, name or b"") for folder, name in zip(columns["folder"], names)]
+        firsts = dict(zip(reversed(columns["edit"]), reversed(paths)))
+        ranks = list(map(firsts.__getitem__, columns["edit"]))
+        pick = picker(sorted(range(len(ranks)), key=ranks.__getitem__))
+        return {name: pick(columns[name]) for name in sorted(columns)}
 
     def apply(self, first_edit: int, last_edit: int) -> None:
         self._db.run(_SQL["apply"], first=first_edit, last=last_edit)
@@ -299,7 +353,7 @@ class SqlLocations:
         """Gives edits that are stored already their locations, which `sync_locations` found."""
         files = edits.after["position"]
         if encoded := encode_locations(edits, files):
-            self.write(encoded, ids, files, live)
+            self._lookup.add(self.write([LocatedEdits(encoded, ids, files)], live), None)
             marked = [id for id, bits in zip(ids, edits.changed) if bits & LOCATIONS_BIT]
             for statement in "mark_edits", "mark_spans":
                 self._db.run(_SQL[statement], ids=marked, bit=LOCATIONS_BIT)

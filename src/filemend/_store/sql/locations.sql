@@ -77,8 +77,9 @@ WHERE folder.volume = :volume AND folder.sort_key = :folder AND location.folder 
   AND edit.id = location.edit AND editgroup.id = edit.editgroup AND editgroup.accepted IS NOT NULL;
 
 -- name: once_named
-FROM location CROSS JOIN file CROSS JOIN edit CROSS JOIN editgroup CROSS JOIN folder
-WHERE name_hash = :name AND location.is_held + 0 = 0 AND file.id = location.file
+FROM integers(:ids) AS named CROSS JOIN location
+CROSS JOIN file CROSS JOIN edit CROSS JOIN editgroup CROSS JOIN folder
+WHERE location.id = named.value AND location.is_held + 0 = 0 AND file.id = location.file
   AND edit.id = location.edit AND editgroup.id = edit.editgroup AND editgroup.accepted IS NOT NULL
   AND folder.id = location.folder
 LIMIT :limit;
@@ -106,8 +107,8 @@ LIMIT :limit;
 
 -- name: sizes_of_namesakes
 , edit.size
-FROM location CROSS JOIN folder CROSS JOIN file CROSS JOIN edit
-WHERE name_hash = :name AND location.volume + 0 = :volume AND location.is_held + 0 = 1
+FROM integers(:ids) AS named CROSS JOIN location CROSS JOIN folder CROSS JOIN file CROSS JOIN edit
+WHERE location.id = named.value AND location.volume + 0 = :volume AND location.is_held + 0 = 1
   AND folder.id = location.folder AND file.id = location.file AND edit.id = file.head
 LIMIT :limit;
 

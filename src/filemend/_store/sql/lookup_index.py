@@ -1,8 +1,8 @@
-"""From a digest, ident or revision to the files that may have it.
+"""From a digest, ident, revision, URL or word to the files that may have it.
 
-A key is one integer: a 32-bit hash of the value, and then the file's 31-bit id. Keys travel packed,
-as little-endian 64-bit integers. NumPy is imported only for many at once, so that one look-up
-starts without it.
+A key is one integer: a 32-bit hash of the value, and then the file's 31-bit id, or for a name the
+location's. Keys travel packed, as little-endian 64-bit integers. NumPy is imported only for many at
+once, so that one look-up starts without it.
 
 Keys are never removed and hold only a hash, so a look-up may name too many files, and whoever reads
 the files checks them. It never names too few: an edit's keys commit with the edit.
@@ -14,31 +14,35 @@ read, and are settled in one sorted pass when the job ends.
 
 import sys
 from array import array
-from bisect import bisect_left
-from collections import deque
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, groupby, pairwise
+from itertools import accumulate, chain, groupby, pairwise
+from operator import itemgetter
 
 from filemend._model.digests import sort_hash, sort_hashes
-from filemend._model.errors import CatalogError
-from filemend._store.sql.database import Database, Row, integers_in, last_id, next_id, statements
+from filemend._store.sql.database import Database, integers_in, last_id, next_id, statements
+from filemend._store.sql.key_blocks import KEY_BYTES, PACKED, KeyBlocks, joined, without_repeats
 
 _SQL = statements(__file__)
 
-KEY_BYTES = 8
 FILE_BITS = 31
 MAX_FILE_ID = (1 << FILE_BITS) - 1
+# The kinds that are kept in blocks. Any other has a row for each key.
+SEARCH_KINDS = "url", "word", "name"
 
-_PACKED = "<i8"
 _BUCKET_SHIFT = 56
 _BUCKETS = 1 << 63 - _BUCKET_SHIFT
 # Keys that are this few, or this close together, touch few pages and go straight in.
 _FEW_KEYS = 2000
 _FEW_BUCKETS = 4
+_FEW_KEYS_FOR_BLOCKS = 100
 _FEW_HASHES = 100
+_BLOCKS_IN_A_STEP = 16
 _FILTER_SIZE = 1 << 15
 _KEYS_READ_FOR_ONE_LOOK_UP = 3
 _KEYS_IN_A_COMMIT = 200_000
+# A common word puts very many keys in one bucket.
+_KEYS_AT_A_TIME = 2_000_000
 
 
 def stem_of(value: str) -> int:
@@ -46,28 +50,36 @@ def stem_of(value: str) -> int:
     return sort_hash(value) << FILE_BITS
 
 
-def keys_of(values: Iterable[str], file_ids: Iterable[int]) -> bytes:
+def keys_of(values: Iterable[str], ids: Iterable[int]) -> bytes:
+    return keys_from(sort_hashes(values), ids)
+
+
+def keys_from(hashes: Iterable[int], ids: Iterable[int]) -> bytes:
     import numpy
 
-    keys = numpy.fromiter(sort_hashes(values), _PACKED)
+    keys = numpy.fromiter(hashes, PACKED)
     keys <<= FILE_BITS
-    keys |= numpy.fromiter(file_ids, _PACKED, len(keys))
+    keys |= numpy.fromiter(ids, PACKED, len(keys))
     return keys.tobytes()
 
 
-def renumbered(packed: bytes, offset: int) -> bytes:
-    """The keys with an offset added to each file's id."""
+def renumbered(keys: Mapping[str, bytes], ids: Sequence[int]) -> list[tuple[str, bytes]]:
+    """Keys of each kind that end in an index into `ids`, with that id in its place."""
     import numpy
 
-    keys = numpy.frombuffer(packed, _PACKED).copy()
-    keys += offset
-    return keys.tobytes()
+    real = numpy.array(ids, PACKED)
+    arrays = ((kind, numpy.frombuffer(packed, PACKED)) for kind, packed in keys.items())
+    return [
+        (kind, (some & ~MAX_FILE_ID | numpy.take(real, some & MAX_FILE_ID)).tobytes())
+        for kind, some in arrays
+    ]
 
 
 def in_order(packed: bytes) -> bytes:
+    """Each once."""
     import numpy
 
-    return numpy.sort(numpy.frombuffer(packed, _PACKED)).tobytes()
+    return bytes(without_repeats(numpy.sort(numpy.frombuffer(packed, PACKED))))
 
 
 def unpacked(packed: bytes) -> "array[int]":
@@ -101,13 +113,46 @@ class Lookup:
         found = self._unsettled(kind, hashes, except_job)
         return sorted(dict.fromkeys(chain(self._settled(kind, hashes), found)))
 
+    def with_all(
+        self, kind: str, hashes: Iterable[int], after: int = 0
+    ) -> Iterator[tuple[list[int], int]]:
+        """In steps, the ids above one that have a key of a search kind for every one of the hashes.
+
+        Each step says which id it has reached. It is short, however common the values are.
+        """
+        blocks = KeyBlocks(self._db, kind)
+        waiting = {hash: sorted(self._unsettled(kind, [hash], None)) for hash in hashes}
+        while waiting and after < MAX_FILE_ID:
+            pages = [_ids_after(after, blocks, *one) for one in waiting.items()]
+            reached = min(end for _, end in pages)
+            common = set.intersection(*(set(ids) for ids, _ in pages))
+            # No id before the next of the rarest value can have them all.
+            nexts = (next((id for id in ids if id > reached), end + 1) for ids, end in pages)
+            after = max(nexts) - 1
+            yield sorted(common), after
+
+    def lacking(self, kind: str, packed: bytes) -> list[int]:
+        """The ids in those keys of a search kind that are not there."""
+        import numpy
+
+        wanted = numpy.frombuffer(packed := in_order(packed), PACKED)
+        held = [KeyBlocks(self._db, kind).near(packed)]
+        if self._db.rows(_SQL["any_unsettled_of_kind"], kind=kind):
+            for bucket in without_repeats(wanted >> _BUCKET_SHIFT).tolist():
+                rows = self._db.rows(_SQL["bucket"], kind=kind, bucket=bucket)
+                held.append(joined(self._db, rows))
+        is_held = numpy.isin(wanted, numpy.frombuffer(b"".join(held), PACKED))
+        return sorted(set((wanted[~is_held] & MAX_FILE_ID).tolist()))
+
     def is_empty(self, kind: str, except_job: int = -1) -> bool:
         return not self._db.rows(_SQL["any_key"].format(kind=kind), kind=kind, job=except_job)
 
     def sharing_a_hash(self, kind: str) -> Iterator[list[int]]:
         """In steps, the files whose key has the same hash as another's."""
         for bucket in range(_BUCKETS):
-            keys = unpacked(self._joined(self._db.rows(_SQL["bucket"], kind=kind, bucket=bucket)))
+            keys = unpacked(
+                joined(self._db, self._db.rows(_SQL["bucket"], kind=kind, bucket=bucket))
+            )
             first = bucket << _BUCKET_SHIFT
             last = first + (1 << _BUCKET_SHIFT) - 1
             pairs = pairwise(sorted({*keys, *self._keys(kind, first, last)}))
@@ -115,13 +160,14 @@ class Lookup:
             if files := {key & MAX_FILE_ID for pair in near for key in pair}:
                 yield sorted(files)
 
-    def add(self, keys: Mapping[str, bytes], job: int | None) -> None:
-        """Adds packed keys of each kind, in the transaction of their edits."""
+    def add(self, keys: Iterable[tuple[str, bytes]], job: int | None) -> None:
+        """Adds packed keys, each lot with its kind, in the transaction of their edits."""
         waiting = []
-        for kind, unsorted in keys.items():
-            packed = in_order(unsorted)
+        for kind, lots in groupby(sorted(keys, key=itemgetter(0)), itemgetter(0)):
+            packed = in_order(b"".join([lot for _, lot in lots]))
             some = unpacked(packed)
-            if len(some) <= _FEW_KEYS or (some[-1] - some[0]) >> _BUCKET_SHIFT < _FEW_BUCKETS:
+            few = min(_FEW_KEYS, _FEW_KEYS_FOR_BLOCKS) if kind in SEARCH_KINDS else _FEW_KEYS
+            if len(some) <= few or (some[-1] - some[0]) >> _BUCKET_SHIFT < _FEW_BUCKETS:
                 self._insert(kind, packed)
                 continue
             cuts = [bisect_left(some, bucket << _BUCKET_SHIFT) for bucket in range(_BUCKETS + 1)]
@@ -137,19 +183,32 @@ class Lookup:
 
     def settle(self) -> None:
         """Moves waiting keys into their tables, in transactions short enough for other writers."""
-        waiting = deque(self._db.rows(_SQL["unsettled_buckets"]))
+        waiting = self.unsettled_buckets()
         while waiting:
-            moved = 0
             with self._db.writing():
-                while waiting and moved < _KEYS_IN_A_COMMIT:
-                    kind, bucket = waiting.popleft()
-                    taken = self._db.rows(_SQL["take_bucket"], kind=kind, bucket=bucket)
-                    packed = in_order(self._joined(taken))
-                    self._insert(kind, packed)
-                    moved += len(packed) // KEY_BYTES
+                self.settle_some(waiting)
+
+    def unsettled_buckets(self) -> list[tuple[str, int]]:
+        return self._db.rows(_SQL["unsettled_buckets"])[::-1]
+
+    def settle_some(self, waiting: list[tuple[str, int]]) -> None:
+        """Within `writing`: takes as many of the `unsettled_buckets` as suit one transaction."""
+        moved = 0
+        while waiting and moved < _KEYS_IN_A_COMMIT:
+            kind, bucket = waiting[-1]
+            sizes = sorted(self._db.rows(_SQL["sizes"], kind=kind, bucket=bucket))
+            totals = list(accumulate(size // KEY_BYTES for _, size in sizes))
+            ids = [id for id, _ in sizes[: bisect_right(totals, _KEYS_AT_A_TIME) + 1]]
+            if len(ids) == len(sizes):
+                waiting.pop()
+            packed = in_order(joined(self._db, self._db.rows(_SQL["take"], ids=ids)))
+            self._insert(kind, packed)
+            moved += len(packed) // KEY_BYTES
 
     def _insert(self, kind: str, packed: bytes) -> None:
-        if packed:
+        if packed and kind in SEARCH_KINDS:
+            KeyBlocks(self._db, kind).insert(packed)
+        elif packed:
             self._db.run(_SQL["insert"].format(kind=kind), keys=unpacked(packed))
 
     def _settled(self, kind: str, hashes: list[int]) -> list[int]:
@@ -168,7 +227,7 @@ class Lookup:
         files: set[int] = set()
         for bucket, some in groupby(hashes, lambda hash: hash >> _BUCKET_SHIFT - FILE_BITS):
             rows = self._db.rows(_SQL["unsettled"], kind=kind, bucket=bucket, job=except_job or -1)
-            files.update(_files_of(unpacked(self._joined(rows)), list(some)))
+            files.update(_files_of(unpacked(joined(self._db, rows)), list(some)))
         return files
 
     def _keys(self, kind: str, first: int, last: int) -> list[int]:
@@ -178,12 +237,21 @@ class Lookup:
         ((joined,),) = self._db.rows(sql, **parameters)
         return integers_in(joined)
 
-    def _joined(self, rows: list[Row]) -> bytes:
-        if any(len(packed) % KEY_BYTES for (packed,) in rows):
-            raise CatalogError(
-                f"{self._db.name} is damaged: some look-up keys are cut. Run `filemend verify`."
-            )
-        return b"".join([packed for (packed,) in rows])
+
+def _ids_after(
+    after: int, blocks: KeyBlocks, hash: int, waiting: list[int]
+) -> tuple[list[int], int]:
+    """Some of the ids that have a hash, in order, and the id up to which those are all."""
+    stem = hash << FILE_BITS
+    packed, is_all = blocks.around(stem + after, stem + MAX_FILE_ID, _BLOCKS_IN_A_STEP)
+    keys = unpacked(packed)
+    keys = keys[bisect_right(keys, stem + after) : bisect_right(keys, stem + MAX_FILE_ID)]
+    end = keys[-1] - stem if keys and not is_all else MAX_FILE_ID
+    start = bisect_right(waiting, after)
+    if len(waiting) > start + _FEW_KEYS:
+        end = min(end, waiting[start + _FEW_KEYS])
+    ids = {*(key - stem for key in keys), *waiting[start : bisect_right(waiting, end)]}
+    return sorted(id for id in ids if id <= end), end
 
 
 def _files_of(keys: Sequence[int], hashes: list[int]) -> list[int]:

@@ -32,5 +32,8 @@ SELECT DISTINCT kind, bucket FROM unsettled ORDER BY kind, bucket;
 -- name: bucket
 SELECT keys FROM unsettled WHERE kind = :kind AND bucket = :bucket;
 
--- name: take_bucket
-DELETE FROM unsettled WHERE kind = :kind AND bucket = :bucket RETURNING keys;
+-- name: sizes
+SELECT id, length(keys) FROM unsettled WHERE kind = :kind AND bucket = :bucket;
+
+-- name: take
+DELETE FROM unsettled WHERE id IN (SELECT value FROM integers(:ids) AS taken) RETURNING keys;

@@ -217,6 +217,11 @@ CREATE TABLE lookup_sha256 (key BIGINT PRIMARY KEY);
 CREATE TABLE lookup_sha512 (key BIGINT PRIMARY KEY);
 -- The other digests of files that lack a SHA-1.
 CREATE TABLE lookup_bare (key BIGINT PRIMARY KEY);
+-- The same, in blocks: of files' URLs, of the words of their names, and of the `name_hash` of
+-- locations, whose ids those keys end in. See key_blocks.py.
+CREATE TABLE search_url (first_key BIGINT PRIMARY KEY, keys BLOB NOT NULL);
+CREATE TABLE search_word (first_key BIGINT PRIMARY KEY, keys BLOB NOT NULL);
+CREATE TABLE search_name (first_key BIGINT PRIMARY KEY, keys BLOB NOT NULL);
 
 -- Keys on their way into those tables, as little-endian 64-bit integers.
 CREATE TABLE unsettled (
@@ -313,7 +318,6 @@ CREATE INDEX location_by_file ON location (file);
 CREATE INDEX location_by_folder ON location (folder, sort_key) WHERE folder IS NOT NULL;
 CREATE INDEX location_by_age ON location (volume, epoch, checked, folder)
     WHERE is_held = 1 AND folder IS NOT NULL;
-CREATE INDEX location_by_name ON location (name_hash) WHERE name_hash IS NOT NULL;
 CREATE INDEX location_by_owner_id ON location (id_hash) WHERE id_hash IS NOT NULL;
 CREATE INDEX location_at_risk ON location (result) WHERE result <> 'intact';
 

@@ -55,7 +55,7 @@ class SqlStore:
         self._revisions = revisions = Revisions(db, ids, self.volumes)
         self._as_stored = Revisions(db, ids, None)
         self.folders = SqlFolders(db, self.volumes)
-        self.locations = locations = SqlLocations(db, self.volumes, self.folders)
+        self.locations = locations = SqlLocations(db, self.volumes, self.folders, lookup)
         self.files = SqlFiles(db, ids, lookup, revisions, locations)
         self.mirrors = SqlMirrors(db, self.jobs, self.volumes, locations, revisions)
         self.audits = SqlAudits(db, locations)

@@ -177,7 +177,6 @@ class Sqlite:
         return self._connection.changes()
 
     def insert(self, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
-        # A statement of several rows would first copy each page that it changes, to roll back to.
         with self._explained():
             self._connection.executemany(_insert_statement(table, tuple(columns), 1), rows)
 
@@ -448,5 +447,6 @@ def _is_vacant(path: Path) -> bool:
 
 @lru_cache(maxsize=256)
 def _insert_statement(table: str, columns: tuple[str, ...], count: int) -> str:
+    """With OR FAIL, SQLite need not copy each page that it changes, to take the statement back."""
     row = f"({','.join('?' * len(columns))})"
-    return f"INSERT INTO {table} ({','.join(columns)}) VALUES {','.join([row] * count)}"
+    return f"INSERT OR FAIL INTO {table} ({','.join(columns)}) VALUES {','.join([row] * count)}"

@@ -20,8 +20,10 @@ from filemend._store.records import StoredVolume
 from filemend._store.sql import schema
 from filemend._store.sql.database import Database, Row, last_id, statements
 from filemend._store.sql.derived_ids import Ids
-from filemend._store.sql.lookup_index import Lookup, holds_keys_of
+from filemend._store.sql.key_blocks import KeyBlocks
+from filemend._store.sql.lookup_index import SEARCH_KINDS, Lookup, holds_keys_of
 from filemend._store.sql.revisions import Content, Revision, Revisions
+from filemend._store.sql.search_keys import url_keys
 from filemend._store.sql.verify_places import place_faults
 
 _SQL = statements(__file__)
@@ -67,9 +69,10 @@ class Verifier:
             self._storage,
             self._text,
             self._references,
+            self._unsettled_keys,
+            self._blocks_of_keys,
             self._places,
             self._contents,
-            self._unsettled_keys,
             self._jobs,
             self._files_and_edits,
         )
@@ -105,7 +108,7 @@ class Verifier:
 
     def _places(self) -> Iterator[str]:
         self._watch(Progress(phase="checking locations", done=0))
-        return place_faults(self._db)
+        return place_faults(self._db, self._lookup)
 
     def _contents(self) -> Iterator[str]:
         for done, (number, sha1) in enumerate(_rows(self._db, _SQL["contents"])):
@@ -117,8 +120,14 @@ class Verifier:
     def _unsettled_keys(self) -> Iterator[str]:
         tables = schema.columns()
         for number, kind, bucket, packed in _rows(self._db, _SQL["unsettled"], size=100):
-            if f"lookup_{kind}" not in tables or not holds_keys_of(bucket, packed):
+            is_known = f"lookup_{kind}" in tables or kind in SEARCH_KINDS
+            if not (is_known and holds_keys_of(bucket, packed)):
                 yield f"unsettled row {number} does not hold look-up keys of its kind and bucket"
+
+    def _blocks_of_keys(self) -> Iterator[str]:
+        for kind in SEARCH_KINDS:
+            for first in KeyBlocks(self._db, kind).malformed():
+                yield f"search_{kind} row {first} does not hold look-up keys in their order"
 
     def _jobs(self) -> Iterator[str]:
         for job_id, report, checkpoint, *columns, editgroups, edits in self._db.rows(_SQL["jobs"]):
@@ -150,10 +159,13 @@ class Verifier:
                 heads = [edits[edit] for edit, *_, is_head in rows if is_head]
                 tally.update((gaps(one), one.mimetype) for one in heads if one.state == "active")
                 yield from self._look_ups(heads, _keys_of)
+                yield from self._searches(heads)
         for rows in db.stream(_SQL["proposals"], _AT_A_TIME):
             edits = self._made_by(rows)
             yield from self._edits(rows, edits)
-            yield from self._look_ups([edits[row[0]] for row in rows], _keys_of)
+            proposed = [edits[row[0]] for row in rows]
+            yield from self._look_ups(proposed, _keys_of)
+            yield from self._searches(proposed)
         for rows in db.stream(_SQL["accepted_edits"], _AT_A_TIME):
             for edit, ident in rows:
                 if not in_history[edit]:
@@ -186,6 +198,13 @@ class Verifier:
         yield from self._look_ups(
             [f for f in firsts if f.revision != derived(f.edit)], _revision_key
         )
+
+    def _searches(self, files: list[Revision]) -> Iterator[str]:
+        idents = {file.position: file.ident for file in files}
+        keys = url_keys([file.urls for file in files], [file.position for file in files])
+        for kind, packed in keys.items():
+            for position in self._lookup.lacking(kind, packed):
+                yield f"file {idents[position]} cannot be searched for by each {kind}"
 
     def _look_ups(
         self, files: list[Revision], keys_of: Callable[[File], Iterator[tuple[str, str]]]

@@ -7,9 +7,12 @@ from itertools import chain
 from struct import unpack
 from zlib import crc32
 
+from filemend._model.table import transposed
 from filemend._store.sql.database import Database, Row, last_id, statements
 from filemend._store.sql.folders import key_and_spelling
 from filemend._store.sql.location_rows import folded_name
+from filemend._store.sql.lookup_index import Lookup, keys_from
+from filemend._store.sql.search_keys import word_keys
 
 _SQL = statements(__file__)
 
@@ -17,8 +20,8 @@ _AT_A_TIME = 5000
 _RUNS_AT_A_TIME = 100
 
 
-def place_faults(db: Database) -> Iterator[str]:
-    return chain(_volumes(db), _folders(db), _names(db), _runs(db))
+def place_faults(db: Database, lookup: Lookup) -> Iterator[str]:
+    return chain(_volumes(db), _folders(db), _names(db), _name_keys(db, lookup), _runs(db))
 
 
 def _volumes(db: Database) -> Iterator[str]:
@@ -49,6 +52,15 @@ def _names(db: Database) -> Iterator[str]:
             yield f"location row {id} cannot be looked up by its name"
         if id_hash != (None if owner_id is None else crc32(owner_id)):
             yield f"location row {id} cannot be looked up by its owner's id"
+
+
+def _name_keys(db: Database, lookup: Lookup) -> Iterator[str]:
+    for rows in db.stream(_SQL["named"], _AT_A_TIME):
+        ids, files, names, hashes = transposed(rows, 4)
+        for id in lookup.lacking("name", keys_from(hashes, ids)):
+            yield f"location row {id} cannot be searched for by its name"
+        for file in lookup.lacking("word", word_keys(map(os.fsdecode, names), files)):
+            yield f"file row {file} cannot be searched for by the words of its locations' names"
 
 
 def _runs(db: Database) -> Iterator[str]:

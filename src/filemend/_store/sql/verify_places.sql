@@ -12,3 +12,7 @@ SELECT id, sort_key, name, position, name_hash, owner_id, id_hash FROM location;
 
 -- name: runs
 SELECT id, block, locations FROM intact_run;
+
+-- name: named
+SELECT id, file, coalesce(name, sort_key), name_hash FROM location
+WHERE name_hash IS NOT NULL AND sort_key IS NOT NULL;

@@ -15,8 +15,9 @@ from msgspec.structs import replace
 from starlette.responses import Response, StreamingResponse
 
 from filemend._catalog.display_text import name_of
-from filemend._catalog.file_search import FilePage, ListedFile, Matches, exact_matches
+from filemend._catalog.file_search import SECONDS_FOR_A_PAGE, FileCount, FilePage, ListedFile
 from filemend._catalog.hidden_credentials import hidden
+from filemend._catalog.pasted_text import Matches, find_pasted
 from filemend._formats.csv_syntax import escape_formula
 from filemend._model.errors import UsageError
 from filemend._model.file import known_size
@@ -25,24 +26,17 @@ from filemend._model.history import Editgroup, Editor
 from filemend._model.job import Job
 from filemend._model.location import Location, Result, count_copies
 from filemend._model.messages import printable
-from filemend._model.selection import searchable
+from filemend._web.site.file_filters import conditions_of, faults_of, filters_in
 from filemend._web.site.request_context import HEADERS, RequestContext, redirect
 from filemend._web.site.urls_and_paging import ROWS, local
 
-# The condition that each field of the form stands for.
-_FILTERS = {
-    "folder": "path={}",
-    "type": "mimetype={}",
-    "missing": "missing:{}",
-    "from": "size>={}",
-    "to": "size<={}",
-    "result": "result={}",
-    "unchecked": "checked<{}",
-    "copies": "copies={}",
-}
 _COLUMNS = "ident,name,path,id,last_check,result,copies,size,mimetype,md5,sha1,sha256,url"
 _ROWS_IN_A_CHUNK = 5000
+_SECONDS_TO_COUNT = 0.05
+# When a person asks for it.
+_SECONDS_TO_COUNT_ALL = 30
 _QUOTES = "\"'`<>\u2018\u2019\u201c\u201d"
+_BREAK = re.compile(r"[\t\r\n]+")
 # As it may be pasted whichever name of this machine the browser is using.
 _NUMBERED_PAGE = re.compile(r"(?:http://(?:localhost|127\.0\.0\.1):\d+)?(/(?:job|audit)/\d+)")
 
@@ -59,28 +53,61 @@ class FileList(Struct, frozen=True):
 
 
 def file_list(context: RequestContext, filters: Mapping[str, str]) -> FileList:
-    where, text, after = _conditions(filters), filters.get("text", ""), context.here.number("after")
-    is_search = bool(text) and not where
-    page = context.reader.files_page(where, text, after=after, limit=ROWS, with_deleted=is_search)
-    return FileList(filters, page)
+    where, text, after = (
+        conditions_of(filters),
+        filters.get("text", ""),
+        context.here.number("after"),
+    )
+    return FileList(filters, context.reader.files_page(where, text, after=after, limit=ROWS))
 
 
 def files(context: RequestContext) -> Response:
-    results = {name: name for name in get_args(Result)}
+    reader, filters = context.reader, filters_in(context.here.query)
+    volumes = {name: name for name in sorted(reader.store.volumes.layout().by_name) if name}
     page = partial(
-        context.page, "files.html", types=context.reader.store.status().types, results=results
+        context.page,
+        "files.html",
+        types=reader.store.status().types,
+        results={name: name for name in get_args(Result)},
+        volumes=volumes,
     )
+    if faults := faults_of(filters):
+        return page(status=400, faults=faults)
     try:
-        found = file_list(context, _filters(context))
+        found = file_list(context, filters)
     except UsageError as error:
-        return page(status=400, found=None, refusal=str(error))
-    return page(found=found)
+        field = "where" if filters.get("volume", "") in ("", *volumes) else "volume"
+        return page(status=400, faults={field: str(error)})
+    return page(
+        faults={}, found=found, count=_count(context, found), indexed=_indexed(context, found)
+    )
+
+
+def _count(context: RequestContext, found: FileList) -> FileCount:
+    is_first, shown = "after" not in context.here.query, len(found.page.files)
+    if is_first and found.page.after is None:
+        return FileCount(shown, is_exact=True)
+    seconds = _SECONDS_TO_COUNT_ALL if "count" in context.here.query else _SECONDS_TO_COUNT
+    where, text = conditions_of(found.filters), found.filters.get("text", "")
+    count = context.reader.count_files(where, text, seconds)
+    return replace(count, files=max(count.files, shown))
+
+
+def _indexed(context: RequestContext, found: FileList) -> list[ListedFile]:
+    """What a search for the text gives at once, where reading the catalog has not come far."""
+    is_cut = found.page.after is not None and not found.is_full
+    if not is_cut or "after" in context.here.query or found.filters.keys() != {"text"}:
+        return []
+    matches = find_pasted(context.reader.store, found.filters["text"], ROWS, 0)
+    known = {one.file.ident for one in found.page.files}
+    files = matches.by_words.files if matches.by_words else matches.exact
+    return [one for one in files if one.file.ident not in known]
 
 
 def files_as_csv(context: RequestContext) -> Response:
     """The whole list, read a page at a time, and only as fast as the browser takes it."""
-    filters = _filters(context)
-    where, text = _conditions(filters), filters.get("text", "")
+    filters = filters_in(context.here.query)
+    where, text = conditions_of(filters), filters.get("text", "")
     first = context.reader.files_page(where, text, limit=_ROWS_IN_A_CHUNK)
 
     def read(after: int) -> tuple[bytes, int | None]:
@@ -103,56 +130,27 @@ def files_as_csv(context: RequestContext) -> Response:
 
 def search(context: RequestContext) -> Response:
     reader = context.reader
-    text = printable(context.here.query.get("q", "").strip().strip(_QUOTES).strip().expandtabs(1))
+    text = printable(
+        _BREAK.sub(" ", context.here.query.get("q", "")).strip().strip(_QUOTES).strip()
+    )
     if not text:
         return redirect("/files")
     if link := _on_this_site(context, text):
         return redirect(link)
-    with reader.store.reading():
-        exact = exact_matches(reader.store, text, ROWS)
+    found = find_pasted(reader.store, text, ROWS, SECONDS_FOR_A_PAGE)
     other = _address_of(reader.record_named(text))
-    if other and not exact.present:
+    if other and not found.exact:
         return redirect(other)
-    in_part = None if exact.present or exact.former else file_list(context, {"text": text})
-    if exact.is_by_name and not exact.is_cut:
-        exact = replace(exact, present=[*exact.present, *_namesakes(context, text, exact.present)])
-    if len(exact.present) == 1 and not (other or exact.former or exact.is_cut):
-        return redirect(f"/file/{exact.present[0].file.ident}")
-    view = SearchView(text, exact, in_part, other)
-    return context.page("search.html", view=view)
-
-
-def _namesakes(context: RequestContext, name: str, known: list[ListedFile]) -> list[ListedFile]:
-    """The files that have the name only in a URL, as far as a moment's search goes."""
-    idents = {one.file.ident for one in known}
-    return [
-        one
-        for one in file_list(context, {"text": f"/{name}"}).page.files
-        if one.file.ident not in idents
-        and searchable(name_of(one.file, one.locations) or "") == searchable(name)
-    ]
+    if len(found.exact) == 1 and not (other or found.former or found.is_cut):
+        return redirect(f"/file/{found.exact[0].file.ident}")
+    return context.page("search.html", view=SearchView(text, found, other))
 
 
 class SearchView(Struct, frozen=True):
     text: str
-    exact: Matches
-    # Only if nothing matches exactly.
-    in_part: FileList | None
+    found: Matches
     # The page of a job or an editor that the text names too.
     other: str | None
-
-
-def _filters(context: RequestContext) -> dict[str, str]:
-    given = {
-        name: context.here.query.get(name, "").strip() for name in ("text", *_FILTERS, "where")
-    }
-    return {name: value for name, value in given.items() if value}
-
-
-def _conditions(filters: Mapping[str, str]) -> list[str]:
-    chosen = [form.format(filters[name]) for name, form in _FILTERS.items() if name in filters]
-    chosen = ["copies>1" if one == "copies=several" else one for one in chosen]
-    return [*chosen, *filter(str.strip, filters.get("where", "").splitlines())]
 
 
 def _csv_lines(files: Iterable[ListedFile]) -> bytes:

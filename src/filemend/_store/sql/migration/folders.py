@@ -124,7 +124,7 @@ def room_for(rows: Iterable[OldRow], *, are_made: bool) -> int:
         growth += new - old
         peak, batch_log = max(peak, growth), max(batch_log, new + old)
         # In each index, each row may change a page of its own.
-        entries = 4 * len(batch) + sum(row.has_id for row in batch) + 2 * len(folders)
+        entries = 3 * len(batch) + sum(row.has_id for row in batch) + 2 * len(folders)
         scattered = max(scattered, entries * PAGE)
         indexes += entries * _INDEX_ENTRY + (names + sum(folders)) * 2 // 3
     return max(before + peak, 0) + batch_log + min(scattered, indexes)

@@ -52,7 +52,6 @@ CREATE INDEX location_by_file ON location (file);
 CREATE INDEX location_by_folder ON location (folder, sort_key) WHERE folder IS NOT NULL;
 CREATE INDEX location_by_age ON location (volume, epoch, checked, folder)
     WHERE is_held = 1 AND folder IS NOT NULL;
-CREATE INDEX location_by_name ON location (name_hash) WHERE name_hash IS NOT NULL;
 CREATE INDEX location_by_owner_id ON location (id_hash) WHERE id_hash IS NOT NULL;
 CREATE INDEX location_at_risk ON location (result) WHERE result <> 'intact';
 

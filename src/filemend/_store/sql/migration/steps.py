@@ -9,6 +9,7 @@ from filemend._store.sql.migration import (
     late_urls,
     repairs,
     reports,
+    search_index,
     type_sources,
     volumes,
 )
@@ -48,5 +49,6 @@ STEPS: dict[int, list[Step]] = {
         folders.STEP,
         claims.STEP,
         _script("first failures"),
+        *search_index.STEPS,
     ],
 }

@@ -116,6 +116,9 @@ CREATE TABLE written_copy (
     set_aside BLOB,
     is_repair SMALLINT NOT NULL
 );
+CREATE TABLE search_url (first_key BIGINT PRIMARY KEY, keys BLOB NOT NULL);
+CREATE TABLE search_word (first_key BIGINT PRIMARY KEY, keys BLOB NOT NULL);
+CREATE TABLE search_name (first_key BIGINT PRIMARY KEY, keys BLOB NOT NULL);
 
 -- name: first failures
 -- Format 2 has a row for each check, whose id is the location's, followed by 24 bits.
