@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Struct, json
 from msgspec.structs import replace
 
+from filemend._model.effects import effects_of
 from filemend._model.file import File, field_bit, field_names
 from filemend._model.history import Edit, EditBatch, diff, evidence_of, followed_by
 from filemend._model.job import FileWarning, Job, Reject
@@ -53,6 +54,7 @@ class Plan:
         self._encoded: list[Any] = []
         self._joined: list[bool] = []
         self._changed: Counter[int] = Counter()
+        self._effects: Counter[str] = Counter()
         self._corrections: Counter[tuple[str, str]] = Counter()
         self._examples: list[Edit] = []
 
@@ -107,6 +109,7 @@ class Plan:
             self._store.edits.prepare(self._encoded, sizes, self._mark),
             dict(+self.counts),
             dict(changes),
+            self._effects + Counter(retyped=self._corrections.total()),
             self._corrections,
             sum(sizes),
             len(sizes),
@@ -150,6 +153,7 @@ class Plan:
         self._encoded.append(self._store.edits.encode(edits))
         self._joined += edits.details["joined"]
         self._changed.update(edits.changed)
+        self._effects.update(effects_of(edits))
         retyped = picker(rows_where(with_bits(edits.changed, _MIMETYPE)))
         types = zip(retyped(edits.before["mimetype"]), retyped(edits.after["mimetype"]))
         self._corrections.update(filter(all, types))
@@ -179,6 +183,7 @@ class Planned(Struct, frozen=True):
     batch: Any
     counts: dict[str, int]
     changes: dict[str, int]
+    effects: dict[str, int]
     corrections: Counter[tuple[str, str]]
     edits: int
     editgroups: int
@@ -202,6 +207,7 @@ class Planned(Struct, frozen=True):
             job,
             counts=_added(job.counts, [("total", self.rows), *self.counts.items()]),
             changes=_added(job.changes, self.changes.items()),
+            effects=_added(job.effects, self.effects.items()),
             corrections=_with_pairs(job.corrections, self.corrections),
             disputes=_with_pairs(job.disputes, disputes),
             truncated=job.truncated + sum(one.kind == "truncated" for one in self.warnings),

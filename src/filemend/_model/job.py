@@ -109,6 +109,8 @@ class Job(Struct, frozen=True, kw_only=True):
     counts: dict[str, int] = {}
     # Files changed, by field.
     changes: dict[str, int] = {}
+    # Each `Effect` of its edits, for its summary. Empty for a job of an earlier release.
+    effects: dict[str, int] = {}
     # Files whose type was replaced, by old and then by new type.
     corrections: dict[str, dict[str, int]] = {}
     # Files whose type was kept although their bytes suggest another: by stored, then by that type.
