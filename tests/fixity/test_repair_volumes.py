@@ -9,6 +9,7 @@ import pytest
 from filemend import FilemendError
 from filemend._fixity.writing import restoring, sources
 from filemend._fixity.writing.descriptors import OpenFolder
+from filemend._system.access import Access
 from tests.support.catalogs import digest
 from tests.support.disks import Disk, mounted, mounted_disk
 from tests.support.folders import put, rot, tree
@@ -100,11 +101,11 @@ def test_the_disk_with_the_only_good_copy_is_asked_for(own):
 
 
 @pytest.mark.parametrize("is_swapped", [False, True])
-@pytest.mark.parametrize("step", ["opened_copy", "_write", "_give"])
+@pytest.mark.parametrize("step", ["opened_copy", "_write", "give"])
 def test_a_disk_that_goes_in_mid_repair_gets_no_stand_in(own, monkeypatch, step, is_swapped):
     shutil.rmtree(own.top / "one")
     own.catalog.audit()
-    module = sources if step == "opened_copy" else restoring
+    module = {"opened_copy": sources, "_write": restoring, "give": Access}[step]
     call = getattr(module, step)
 
     def unplug(*given, **options):

@@ -199,6 +199,35 @@ def test_a_mirror_keeps_out_whoever_the_folders_above_its_original_do(own, exist
     assert access(own.copy)[2] == wanted
 
 
+@pytest.mark.parametrize("state", ["new", "empty", "declared"])
+def test_a_mirror_is_private_while_the_folders_above_its_original_cannot_be_seen(own, state):
+    papers = put(own.folder / "home/papers", {"diary": "private", "letter": "also private"})
+    papers.chmod(0o755)
+    papers.parent.chmod(0o700)
+    own.catalog.load(papers)
+    own.catalog.replicate(papers, own.folder / "first")
+    if state != "new":
+        own.copy.mkdir()
+        own.copy.chmod(0o755)
+    if state == "declared":
+        own.catalog.load(put(own.copy, {"letter": "also private"}))
+        own.filemend("volume", "set", "copy", "--mirror-of", "papers", status=None)
+    papers.parent.rename(own.folder / "away")
+    job = own.catalog.replicate("papers", own.copy)
+    assert tree(own.copy)["diary"] == b"private"
+    assert access(own.copy)[2] == 0o700
+    assert any("is kept private" in note for note in job.notes)
+
+
+def test_a_mirror_that_follows_its_original_stays_open_while_that_is_offline(own):
+    own.drive.chmod(0o755)
+    replicated(own, where=["name=a"])
+    replicated(own, own.folder / "whole")
+    own.drive.rename(own.folder / "away")
+    assert replicated(own) == {"written": 4}
+    assert access(own.copy)[2] == 0o755
+
+
 def test_packages_and_exclusions_come_along(own):
     make_bag(own.drive / "bag")
     make_object(own.drive / "object", {"x": "content"})
@@ -260,7 +289,7 @@ def test_too_little_room_is_refused_and_a_disk_that_fills_stops_it(own, monkeypa
             filler.write_bytes(bytes(600_000))
             write(*given, **options)
 
-        monkeypatch.setattr("filemend._fixity.replicate.copying._THREADS", 1)
+        monkeypatch.setattr("filemend._fixity.replicate.dispatching._THREADS", 1)
         monkeypatch.setattr(restoring, "_write", fill)
         with pytest.raises(FilemendError, match="No space"):
             replicated(own, small / "copy")
@@ -324,6 +353,23 @@ def test_a_user_gets_and_updates_read_only_folders():
             run_as(ALICE, folder, "replicate", "drive", "copy")
             assert tree(folder / "copy") == tree(drive)
             assert access(folder / "copy/sub") == (ALICE, ALICE, 0o555)
+
+
+def test_a_destination_that_the_user_cannot_close_is_refused():
+    if os.geteuid():
+        pytest.skip("needs root, to act as another user")
+    with TemporaryDirectory() as name:
+        drive = put((folder := Path(name)) / "drive", FILES)
+        drive.chmod(0o700)
+        Command(folder)("load", drive)
+        for path in folder, *folder.rglob("*"):
+            os.chown(path, ALICE, ALICE)
+        (folder / "open").mkdir()
+        (folder / "open").chmod(0o777)
+        assert (
+            "only its owner" in run_as(ALICE, folder, "replicate", "drive", "open", status=1).stderr
+        )
+        assert tree(folder / "open") == {}
 
 
 def test_an_interruption_leaves_no_unfinished_file(own, monkeypatch):

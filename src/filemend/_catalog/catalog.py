@@ -463,6 +463,7 @@ class Catalog:
         from filemend._fixity.audit.auditing import AuditRequest, run_audit
         from filemend._http.policy import request_policy
         from filemend._sources.storage.web_session import WebSession
+        from filemend._system.cluster import watching_clusters
 
         request = AuditRequest(
             tuple(map(os.fsdecode, sources)),
@@ -479,7 +480,8 @@ class Catalog:
         )
         session = WebSession(request_policy(request_rates, timeout))
         store = self._sql_store("`audit`")
-        return session.run(run_audit, store, request, options, found, self._watch)
+        with watching_clusters(self._watch):
+            return session.run(run_audit, store, request, options, found, self._watch)
 
     def audits(self) -> list[Audit]:
         """Every recorded audit, newest first."""
@@ -540,6 +542,7 @@ class Catalog:
         destination: StrPath,
         *,
         allow_scriptable: bool = False,
+        scheduler: str | None = None,
         where: Sequence[str] = (),
         options: JobOptions = _DEFAULTS,
     ) -> Job:
@@ -553,7 +556,7 @@ class Catalog:
 
         address = address_named(self._sql_store("`replicate`"), os.fsdecode(destination))
         selection = self._selection(where, options.rejects)
-        task = Replicate(*self._volume(volume), address, selection, allow_scriptable)
+        task = Replicate(*self._volume(volume), address, selection, allow_scriptable, scheduler)
         return self._run(task, options)
 
     def undo(self, target: int | str, *, options: JobOptions = _DEFAULTS) -> Job:
@@ -581,9 +584,11 @@ class Catalog:
     def resume(self, job: int) -> Job:
         from filemend._catalog.task_kinds import task_of
         from filemend._engine.runner import resume_job
+        from filemend._system.cluster import watching_clusters
 
         stopped = self.job(job)
-        resumed = resume_job(self._store, job, task_of(stopped.kind), self._watch)
+        with watching_clusters(self._watch, is_resumed=True):
+            resumed = resume_job(self._store, job, task_of(stopped.kind), self._watch)
         return self._with_mirrors(resumed) if stopped.state == "accepting" else resumed
 
     def accept(self, job: int, *, editor: str | None = None) -> Review:
@@ -757,8 +762,10 @@ class Catalog:
 
     def _run(self, task: "Task[Any]", options: JobOptions) -> Job:
         from filemend._engine.runner import run_job
+        from filemend._system.cluster import watching_clusters
 
-        return run_job(self._store, task, options, self._watch)
+        with watching_clusters(self._watch):
+            return run_job(self._store, task, options, self._watch)
 
 
 def dry_run_of(catalog: Catalog) -> AbstractContextManager[None]:

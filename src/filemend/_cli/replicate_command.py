@@ -9,8 +9,8 @@ import click
 from filemend._cli.job_output import report
 from filemend._cli.options import job_options, opened_catalog, where_option
 
-# With fewer, fewer files share a sync.
-_OPEN_FILES = 8192
+# With fewer, fewer files share a sync, and fewer workers have a share at once.
+_OPEN_FILES = 65_536
 
 
 @click.command("replicate")
@@ -21,6 +21,7 @@ _OPEN_FILES = 8192
     is_flag=True,
     help="Give objects their types even if browsers run those, as they do HTML and SVG.",
 )
+@click.option("--scheduler", metavar="ADDRESS", help="Copy on the workers of this Dask scheduler.")
 @where_option
 @job_options
 def replicate_command(volume: str, destination: str, as_json: bool, **arguments: Any) -> int:

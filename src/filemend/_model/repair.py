@@ -1,5 +1,8 @@
 """What `repair` gives, and what it leaves beside a file."""
 
+import os
+from collections.abc import Iterator
+from itertools import count
 from typing import Literal
 
 from msgspec import Struct
@@ -13,6 +16,14 @@ RepairOutcome = Literal[
 # The endings of the names that it leaves beside a file. No walk of a folder lists them.
 SET_ASIDE = ".filemend-damaged"
 UNFINISHED = ".filemend-partial"
+# Leaves room for a dot, a number and the ending, within the usual 255 bytes.
+_LONGEST_STEM = 200
+
+
+def names_aside(name: str) -> Iterator[str]:
+    """For the bytes that a file or an object had before. The first that is free is used."""
+    stem = os.fsencode(name)[:_LONGEST_STEM].decode(errors="ignore")
+    return (f".{stem}.{number}{SET_ASIDE}" for number in count(1))
 
 
 class Repair(Struct, frozen=True, gc=False, kw_only=True):

@@ -4,11 +4,13 @@ from contextlib import contextmanager
 
 import pytest
 
-from filemend import FilemendError
+from filemend import Catalog, FilemendError, Notice
+from filemend import scan as public_scan
 from filemend._sources.scan.scanning import BatchLimits
 from filemend._system import cluster as cluster_module
 from tests.support import archives as make
 from tests.support.dask_cluster import running_cluster
+from tests.support.folders import put
 from tests.support.remote_files import FileServer
 from tests.support.scanning import scan
 
@@ -61,6 +63,7 @@ def test_a_killed_worker_costs_nothing_but_time(filemend, cluster):
     with scan_in_mid_read(filemend, cluster) as (process, release):
         worker.kill()
         worker.wait()
+        assert b"has no worker. Waiting up to 2 min" in process.stderr.readline()
         release.set()
         cluster.add_worker()
         stdout, stderr = process.communicate(timeout=120)
@@ -68,6 +71,49 @@ def test_a_killed_worker_costs_nothing_but_time(filemend, cluster):
     assert [json.loads(line)["sha1hex"] for line in stdout.splitlines()] == list(
         map(make.sha1, BODIES)
     )
+
+
+def test_every_command_stops_without_workers_and_ends_without_them(cluster, tmp_path, monkeypatch):
+    """The last worker dies as soon as the cluster has been found to work."""
+    old, new = (put(tmp_path / name, {"a": name, "b": "both"}) for name in ("old", "new"))
+    notices, on_it = [], {"scheduler": cluster.address}
+    check = cluster_module._check_workers
+
+    def watch(event):
+        notices.extend([event.message] if isinstance(event, Notice) else [])
+
+    with Catalog(tmp_path / "catalog.db", create=True, watch=watch) as catalog:
+        catalog.load(old)
+        worker = cluster.add_worker()
+
+        def check_and_kill(*given):
+            check(*given)
+            worker.kill()
+            monkeypatch.setattr(cluster_module, "_check_workers", lambda *given: None)
+            monkeypatch.setattr(cluster_module, "_SECONDS_FOR_A_WORKER", 0.1)
+
+        monkeypatch.setattr(cluster_module, "_check_workers", check_and_kill)
+        monkeypatch.setattr(cluster_module, "_SECONDS_BETWEEN_LOOKS", 0.05)
+        for command in (
+            lambda: catalog.replicate("old", tmp_path / "copy", **on_it),
+            lambda: catalog.load(new, **on_it),
+            lambda: catalog.backfill(old, **on_it),
+            lambda: catalog.audit(old, **on_it),
+            lambda: list(public_scan(old, watch=watch, **on_it)),
+        ):
+            notices.clear()
+            with pytest.raises(FilemendError, match="no free worker"):
+                command()
+            assert "has no worker. Waiting" in notices[0]
+        backfill, load, replicate, _ = catalog.jobs()
+        assert {one.state for one in (backfill, load, replicate)} == {"failed"}
+        assert catalog.resume(load.id).counts["total"] == 2
+        assert "this machine goes on" in notices[-1]
+        cluster.scheduler.kill()
+        monkeypatch.setattr(cluster_module, "_SECONDS_TO_CONNECT", 0.2)
+        assert catalog.resume(replicate.id).counts == {"total": 2, "written": 2}
+        assert catalog.resume(backfill.id).state == "done"
+        assert catalog.audit().passed
 
 
 def test_a_lost_scheduler_is_a_clear_failure(filemend, cluster):

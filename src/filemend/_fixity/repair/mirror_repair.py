@@ -8,7 +8,7 @@ from filemend._engine.runner import run_job
 from filemend._engine.task import Run, WorkSize
 from filemend._fixity.repair.context import RepairContext
 from filemend._fixity.replicate.copying import Copier, CopyingTask, Entry, write_entries
-from filemend._fixity.replicate.transfers import Manner, Transfer
+from filemend._fixity.replicate.transfers import Batch, Manner
 from filemend._fixity.writing.bounds import OfflineError
 from filemend._model.job import FILL_MIRROR, JobOptions
 from filemend._model.location import Location, plain_location
@@ -45,10 +45,10 @@ class FillMirror(CopyingTask, frozen=True):
     def copier(self, run: Run[SqlStore]) -> Copier:
         return Copier(run, Manner(dry_run=run.options.dry_run, is_repair=True))
 
-    def tell(self, transfers: list[Transfer]) -> None:
-        for one in transfers if self.found else ():
+    def tell(self, batch: Batch) -> None:
+        for one in batch.transfers if self.found else ():
             outcome = _OUTCOMES.get(one.outcome, "refused")
-            lacking = Location(path=one.path, volume=one.volume.name)
+            lacking = Location(path=one.path, volume=batch.volume.name)
             reason = "it has the right bytes already" if outcome == "intact" else one.reason
             self.found(
                 Repair(

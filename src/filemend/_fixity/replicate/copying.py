@@ -1,13 +1,12 @@
 """The jobs that give one side of a mirror the other's files, from a list that they have staged.
 
 Each batch is written durably first, and then committed with its checks. So a job that is stopped
-finds at most one batch's files in place and not cataloged, and adopts them.
+finds the files of its last batches in place and not cataloged, and adopts them.
 """
 
-import resource
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import closing
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any, ClassVar, NamedTuple, cast, get_args
@@ -17,12 +16,10 @@ from msgspec.structs import replace
 from filemend._engine.plans import Plan
 from filemend._engine.selection_task import read_positions, write_positions
 from filemend._engine.task import Planner, Run, Task, Window
-from filemend._fixity.replicate.bucket_writer import BucketWriter
-from filemend._fixity.replicate.folder_writer import FolderWriter
-from filemend._fixity.replicate.transfers import BatchWriter, Manner, Transfer
+from filemend._fixity.replicate.dispatching import Dispatcher, WrittenBatch
+from filemend._fixity.replicate.transfers import Batch, Manner, Transfer, files_at_once
 from filemend._fixity.writing.bounds import Bounds, OfflineError
 from filemend._fixity.writing.copies import digests_by_name
-from filemend._fixity.writing.sources import Sources
 from filemend._model.errors import FilemendError
 from filemend._model.file import File, known_size
 from filemend._model.fixity import INTACT, Audit, Cause, Finding
@@ -30,6 +27,7 @@ from filemend._model.history import Edit, EditBatch, now, origin_of
 from filemend._model.location import PLAIN_FOLDER, Location, WrittenCopy, is_under
 from filemend._model.messages import Progress, printable
 from filemend._model.outcomes import ADOPTED, CONFLICT, DAMAGED, REFUSED, WRITTEN
+from filemend._model.table import in_parts
 from filemend._rules.location_rules import cause_of_change, was_seen_right
 from filemend._rules.observation_rules import digests_of
 from filemend._sources.damage import cause_of
@@ -37,15 +35,15 @@ from filemend._sources.packages.discovery import LoadedPackages
 from filemend._sources.packages.package import is_plain_path
 from filemend._sources.storage.addresses import is_remote, shown
 from filemend._sources.storage.local_storage import spelled_on_disk
-from filemend._store.records import StoredFile, StoredLocation, StoredVolume
+from filemend._sources.storage.web_session import WebSession
+from filemend._store.records import FolderAccess, StoredFile, StoredLocation, StoredVolume
 from filemend._store.sql.sql_store import SqlStore
-from filemend._system.mounts import is_spinning
+from filemend._system.cluster import WorkerPool
 from filemend._volumes.survey import Survey
 
 _MOST_FILES, _MOST_BYTES = 1000, 1 << 30
-# A file holds one or two open, and so may its folder on each side.
-_DESCRIPTORS_OF_A_FILE = 6
-_THREADS = 8
+# The command prepares and commits every batch, and cannot keep up with more than these.
+_MOST_LOCAL_WORKERS = 4
 
 # Why a path is left alone, by the number that an entry has.
 DIFFERS, IS_DAMAGED, IS_ARCHIVE = 1, 2, 3
@@ -84,20 +82,27 @@ class CopyingTask(Task[SqlStore], frozen=True):
     def copier(self, run: Run[SqlStore]) -> "Copier":
         raise NotImplementedError
 
-    def tell(self, transfers: list[Transfer]) -> None:
-        """Is called once they are committed."""
+    def cluster(self) -> str | None:
+        """The address of the Dask scheduler whose workers are to copy."""
+        return None
+
+    def tell(self, batch: Batch) -> None:
+        """Is called once it is committed."""
 
     def windows(self, run: Run[SqlStore], cursor: Any) -> Iterator[Window]:
-        with closing(self.copier(run)) as copier:
-            done, end = cursor or 0, run.staged["entries"]
-            for numbers in read_positions(run.folder, done * _WIDTH, end * _WIDTH, copier.width):
-                entries = [
-                    Entry(*numbers[at : at + _WIDTH]) for at in range(0, len(numbers), _WIDTH)
-                ]
-                for batch in _batches(copier.transfers(entries), copier.batch_size):
-                    yield from self._made(copier, list(filter(None, batch)), done, len(batch))
-                    done += len(batch)
-            copier.end()
+        copier, done = self.copier(run), cursor or 0
+        with closing(copier.results(done, self.cluster())) as results:
+            for result in results:
+                batch, fault = result.batch, _error_of(result.batch)
+                if fault:
+                    # What is in place is committed. The rest is tried again.
+                    batch.transfers, batch.size = [one for one in batch.transfers if one.seen], 0
+                done += batch.size
+                yield Window(result, batch.size, done, partial(copier.record, result))
+                self.tell(batch)
+                if fault:
+                    raise fault
+        copier.end()
 
     def planner(self, run: Run[SqlStore]) -> Planner[SqlStore]:
         return partial(_plan, origin_of({"rule": self.kind}))
@@ -105,23 +110,12 @@ class CopyingTask(Task[SqlStore], frozen=True):
     def plans_ahead(self) -> bool:
         return False
 
-    def _made(
-        self, copier: "Copier", transfers: list[Transfer], done: int, size: int
-    ) -> Iterator[Window]:
-        """Of a batch that was cut short, what is in place is committed. The rest is tried again."""
-        result = copier.write(transfers)
-        if fault := copier.fault():
-            result, size = result._replace(transfers=[one for one in transfers if one.seen]), 0
-        yield Window(result, size, done + size, partial(copier.record, result))
-        self.tell(result.transfers)
-        if fault:
-            raise fault
-
 
 class _Result(NamedTuple):
-    transfers: list[Transfer]
+    batch: Batch
     # The copies that were found to have other bytes, as their checks leave them.
     bad_copies: list[StoredLocation]
+    folders: dict[str, FolderAccess]
     time: str
 
 
@@ -136,21 +130,34 @@ class Copier:
         self._survey = Survey(store)
         self._volumes = store.volumes.layout().by_id
         self._own = own
-        self._sources = Sources(store, Bounds(store, self._survey, ()))
-        self._writers: dict[bool, BatchWriter] = {}
         self._inner: dict[int, list[StoredVolume]] = {}
-        self._last_path = ""
         self._audit: Audit | None = None
-        most_open = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        is_unlimited = most_open == resource.RLIM_INFINITY
-        self.batch_size = min(_MOST_FILES, run.window_size)
-        if not is_unlimited:
-            self.batch_size = max(min(self.batch_size, most_open // _DESCRIPTORS_OF_A_FILE), 1)
-        self.width = self.batch_size * _WIDTH
 
-    def close(self) -> None:
-        for writer in self._writers.values():
-            writer.close()
+    def results(self, start: int, scheduler: str | None) -> Generator[_Result]:
+        """Writes the entries from this one on. Close the iterator to stop the workers early."""
+        run, bounds = self._run, Bounds(self._store, self._survey, ())
+        count, size = run.staged["entries"] - start, run.staged.get("bytes", 0)
+        most_files, most_bytes = min(_MOST_FILES, run.window_size, files_at_once()), _MOST_BYTES
+        dispatcher = Dispatcher(self._store, bounds, self._manner, run.watch, self._report)
+        is_little = count <= most_files and size <= most_bytes
+        # The workers end first, so that nothing is written once the folders are tidied.
+        with closing(dispatcher), self._pool(scheduler, is_little=is_little) as pool:
+            if pool and count:
+                # Each worker is to have a share.
+                most_files = min(most_files, -(-count // pool.width))
+                most_bytes = min(most_bytes, size // pool.width) or most_bytes
+            batches = _batches(self._transfers(start, most_files), most_files, most_bytes)
+            yield from map(self._result, dispatcher.written(batches, pool))
+
+    @contextmanager
+    def _pool(self, scheduler: str | None, *, is_little: bool) -> Iterator[WorkerPool | None]:
+        """A worker would take longer to start than little work does, and would outrun a rate."""
+        options = self._run.options
+        if options.dry_run or (not scheduler and (is_little or options.rate)):
+            yield None
+            return
+        with WebSession.current().worker_pool(scheduler) as pool:
+            yield pool if pool.shared else pool._replace(width=min(pool.width, _MOST_LOCAL_WORKERS))
 
     @cached_property
     def packages(self) -> LoadedPackages:
@@ -160,8 +167,15 @@ class Copier:
 
     # Before writing
 
-    def transfers(self, entries: list[Entry]) -> Iterator[Transfer | None]:
-        """None for an entry that the catalog has overtaken since it was staged."""
+    def _transfers(self, start: int, size: int) -> Iterator[tuple[StoredVolume, Transfer | None]]:
+        end = self._run.staged["entries"]
+        for numbers in read_positions(
+            self._run.folder, start * _WIDTH, end * _WIDTH, size * _WIDTH
+        ):
+            yield from self._transfers_of([Entry(*some) for some in in_parts(numbers, _WIDTH)])
+
+    def _transfers_of(self, entries: list[Entry]) -> Iterator[tuple[StoredVolume, Transfer | None]]:
+        """Each with its volume. None for an entry that the catalog has overtaken since."""
         store = self._store
         numbered = store.locations.numbered([n for one in entries for n in one[:2] if n])
         positions = sorted({one.file for one in numbered.values()})
@@ -172,16 +186,16 @@ class Copier:
         for entry in entries:
             model, outdated = numbered[entry.model], numbered.get(entry.outdated)
             if entry.model not in standing or (outdated and outdated.number not in standing):
-                yield None
+                yield self._volumes[model.volume_id], None
                 continue
             file = files[model.file]
             path, volume = self._place(entry, model, outdated)
-            transfer = Transfer(path, volume, model, _wanted(file, model), file, held[model.file])
+            transfer = Transfer(path, model, _wanted(file, model), file.mimetype)
             transfer.outdated = (outdated, files[outdated.file]) if outdated else None
-            if reason := _REFUSALS.get(entry.refusal) or self._objection(transfer):
+            if reason := _REFUSALS.get(entry.refusal) or self._objection(transfer, volume, file):
                 transfer.give_up(REFUSED, reason)
-            is_done = (model.file, transfer.volume.id, transfer.path) in places
-            yield None if is_done and not reason else transfer
+            is_done = (model.file, volume.id, path) in places
+            yield volume, None if is_done and not reason else transfer
 
     def _volume_at(self, path: str, mirror: StoredVolume) -> StoredVolume:
         """The mirror, or a volume that is mounted within it."""
@@ -202,8 +216,8 @@ class Copier:
             volume = self._volume_at(path, mirror)
         return (path if is_remote(path) else spelled_on_disk(path)), volume
 
-    def _objection(self, transfer: Transfer) -> str | None:
-        path, name = transfer.path, transfer.path[len(transfer.volume.address) + 1 :]
+    def _objection(self, transfer: Transfer, volume: StoredVolume, file: File) -> str | None:
+        path, name = transfer.path, transfer.path[len(volume.address) + 1 :]
         if not digests_by_name(transfer.wanted):
             return "its file has no digest by which to verify a copy"
         if not is_plain_path(name):
@@ -211,43 +225,15 @@ class Copier:
         if transfer.outdated and (package := self.packages.holding(path)):
             transfer.aside_in = package.path
             is_declared = self._manner.is_repair and package.declared(package.name_of(path))
-            if is_declared and not package.declares(path, digests_of(transfer.file)):
+            if is_declared and not package.declares(path, digests_of(file)):
                 return "its package declares other bytes than those of the other side"
         return None
 
     # Writing
 
-    def write(self, transfers: list[Transfer]) -> _Result:
-        first: dict[tuple[int, str], Transfer] = {}
-        for one in transfers:
-            if first.setdefault((one.volume.id, one.path), one) is not one and not one.outcome:
-                one.give_up(REFUSED, "the catalog lists another file there too")
-        bad_copies = []
-        for is_bucket in False, True:
-            if some := [one for one in transfers if is_remote(one.path) == is_bucket]:
-                writer = self._writers.get(is_bucket) or self._writer(is_bucket, some[0])
-                writer.write(some)
-                self._last_path = some[0].volume.address
-                bad_copies += [self._checked(*one) for one in writer.bad_copies.values()]
-                writer.bad_copies.clear()
-        return _Result(transfers, bad_copies, now())
-
-    def fault(self) -> FilemendError | None:
-        error = next((one.fault for one in self._writers.values() if one.fault), None)
-        if isinstance(error, OfflineError):
-            return FilemendError(f"The volume {error.volume.name} is offline: {error}. Connect it.")
-        if error is None:
-            return None
-        cause = cause_of(error) if isinstance(error, OSError) else error
-        return FilemendError(f"Cannot write to {shown(self._last_path)}: {cause}.")
-
-    def _writer(self, is_bucket: bool, first: Transfer) -> BatchWriter:
-        ends = first.volume.address, str(first.model.path)
-        # Several files at once would only keep its head moving.
-        threads = 1 if any(not is_remote(one) and is_spinning(one) for one in ends) else _THREADS
-        kind = BucketWriter if is_bucket else FolderWriter
-        writer = kind(self._store, self._sources, self._manner, threads, self._report)
-        return self._writers.setdefault(is_bucket, writer)
+    def _result(self, written: WrittenBatch) -> _Result:
+        bad_copies = [self._checked(*one) for one in written.bad_copies]
+        return _Result(written.batch, bad_copies, written.folders, now())
 
     def _report(self, read: int) -> None:
         total = self._run.staged.get("bytes")
@@ -268,11 +254,9 @@ class Copier:
 
     def record(self, result: _Result) -> None:
         """In the commit of the edits: the checks, the events, and who owns the new folders."""
-        store = self._store
+        store, volume = self._store, result.batch.volume
         made = {
-            (one.file.position, one.volume.id, one.path): one
-            for one in result.transfers
-            if one.seen
+            (one.model.file, volume.id, one.path): one for one in result.batch.transfers if one.seen
         }
         held = store.locations.of_files(sorted({position for position, _, _ in made}))
         stored = [
@@ -280,11 +264,11 @@ class Copier:
             for location in chain(*held.values())
             if (transfer := made.get((location.file, location.volume_id, str(location.path))))
         ]
-        for writer in self._writers.values():
-            writer.record_folders()
+        if result.folders:
+            store.folders.note_access(volume, result.folders)
         if not (stored or result.bad_copies):
             return
-        audit = self._audit or self._create_audit(result.transfers[0].volume)
+        audit = self._audit or self._create_audit(volume)
         assert audit.id is not None
         findings = list(map(_finding, result.bad_copies))
         counts = Counter(audit.counts)
@@ -325,19 +309,40 @@ def _wanted(file: StoredFile, model: Location) -> File:
     return file
 
 
-def _batches(transfers: Iterable[Transfer | None], most: int) -> Iterator[list[Transfer | None]]:
+def _batches(
+    transfers: Iterable[tuple[StoredVolume, Transfer | None]], most_files: int, most_bytes: int
+) -> Iterator[Batch]:
     """Links start a new one, since what they lead to must be in place."""
-    batch: list[Transfer | None] = []
-    size, was_link = 0, False
-    for one in transfers:
+    batch, paths, size, was_link = None, set[str](), 0, False
+    for volume, one in transfers:
         is_link = bool(one.model.link) if one else was_link
-        if batch and (len(batch) == most or size >= _MOST_BYTES or is_link > was_link):
+        if batch and (
+            batch.size == most_files
+            or size >= most_bytes
+            or is_link > was_link
+            or (one and volume.id != batch.volume.id)
+        ):
             yield batch
-            batch, size = [], 0
-        batch.append(one)
-        size, was_link = size + ((one.wanted.size or 0) if one else 0), is_link
+            batch, paths, size = None, set(), 0
+        batch, was_link = batch or Batch(volume, []), is_link
+        batch.size += 1
+        if one:
+            if one.path in paths and not one.outcome:
+                one.give_up(REFUSED, "the catalog lists another file there too")
+            batch.transfers.append(one)
+            paths.add(one.path)
+            size += one.wanted.size or 0
     if batch:
         yield batch
+
+
+def _error_of(batch: Batch) -> FilemendError | None:
+    if isinstance(error := batch.fault, OfflineError):
+        return FilemendError(f"The volume {error.volume.name} is offline: {error}. Connect it.")
+    cause = cause_of(error) if isinstance(error, OSError) else error
+    return (
+        FilemendError(f"Cannot write to {shown(batch.volume.address)}: {cause}.") if error else None
+    )
 
 
 def _finding(copy: StoredLocation) -> Finding:
@@ -349,20 +354,21 @@ def _finding(copy: StoredLocation) -> Finding:
 def _plan(origin: str, store: SqlStore, result: _Result, plan: Plan) -> None:
     added: dict[int, list[Location]] = {}
     removed: dict[int, list[Location]] = {}
-    for one in result.transfers:
+    volume = result.batch.volume
+    for one in result.batch.transfers:
         if one.outcome in (WRITTEN, ADOPTED):
             plan.counts[one.outcome] += 1
         else:
             plan.reject_path(shown(one.path), str(one.outcome), printable(str(one.reason)))
-        if one.seen and one.volume.id:
+        if one.seen and volume.id:
             location = replace(
                 one.seen,
                 checked=result.time,
                 result=INTACT,
-                volume=one.volume.name,
+                volume=volume.name,
                 has_url=one.model.has_url,
             )
-            added.setdefault(one.file.position, []).append(location)
+            added.setdefault(one.model.file, []).append(location)
             if one.outdated:
                 removed.setdefault(one.outdated[0].file, []).append(one.outdated[0])
     for copy in result.bad_copies:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from filemend._fixity.replicate.mirror_folders import narrow_mode
+from filemend._fixity.writing.descriptors import FOLDER, opened
 from filemend._fixity.writing.lost_access import as_guarded
 from filemend._model.errors import InputError, UsageError
 from filemend._model.location import LocationFilter, Root, is_under, normal_form
@@ -21,6 +23,8 @@ from filemend._system.access import Access
 from filemend._system.filesystem import sync, wrap_os_errors
 from filemend._volumes.labels import label_on
 from filemend._volumes.survey import Survey
+
+_READ_AND_PASS = 0o055
 
 
 def address_named(store: SqlStore, text: str) -> str:
@@ -77,6 +81,17 @@ class MirrorPlace:
                 "free. Free some space, or copy less with --where."
             )
 
+    def is_to_be_private(self) -> bool:
+        """Whether nothing tells whom the folders above the original keep out.
+
+        A mirror that this command has made, and that has not moved, follows them already.
+        """
+        mirror, original = self.mirror, self._original
+        if is_remote(self.address) or is_remote(original.address):
+            return False
+        is_made = mirror and mirror.is_mirror_given and not (mirror.mirrored_since or mirror.epoch)
+        return not (is_made or self._survey.presence(original).anchor)
+
     def become_mirror(self, job: int, roots: Iterable[Root]) -> StoredVolume:
         """`roots` are the original's."""
         store = self._store
@@ -85,6 +100,8 @@ class MirrorPlace:
                 writer.check_writable(self.address)
             elif self._existing != self.address:
                 self._make_folder()
+            else:
+                self._close_folder()
         with store.writing():
             mirror = self._survey.claim(self.address)[0].volume
             mirror = store.volumes.layout().by_id[mirror.id]
@@ -136,13 +153,37 @@ class MirrorPlace:
         return str(path)
 
     def _make_folder(self) -> None:
-        path, original = Path(self.address), self._original
+        path = Path(self.address)
         path.mkdir(stat.S_IRWXU)
-        if not is_remote(original.address) and self._survey.presence(original).anchor:
-            source = Path(_real(original.address))
-            access = as_guarded(Access.of(source), source, path.resolve())
+        if access := self._guarded_access():
             replace(access, mode=access.mode & ~stat.S_ISVTX | stat.S_IRWXU).give(path)
+        sync(path)
         sync(path.parent)
+
+    def _close_folder(self) -> None:
+        """To all whom the original, or a folder above that, keeps out."""
+        if not (access := self._guarded_access()):
+            return
+        with opened(_real(self.address), FOLDER) as folder:
+            narrow_mode(folder, access, os.fstat(folder).st_mode & stat.S_IRWXU)
+            sync(folder)
+            status = os.fstat(folder)
+        is_too_open = status.st_mode & ~access.mode & _READ_AND_PASS
+        if is_too_open and not self.mirror and os.geteuid() not in (0, status.st_uid):
+            raise InputError(
+                f"{self._name} is open to users who cannot reach {self._original.name}, and only "
+                "its owner can change that. Name a new folder within it."
+            )
+
+    def _guarded_access(self) -> Access | None:
+        """The most that the mirror's top folder may give, if there is a limit to apply."""
+        original = self._original
+        if self.is_to_be_private():
+            return Access(stat.S_IRWXU)
+        if is_remote(original.address) or not self._survey.presence(original).anchor:
+            return None
+        source = Path(_real(original.address))
+        return as_guarded(Access.of(source), source, Path(_real(self.address)))
 
     def _mirrored(self, roots: Iterable[Root], mirror: StoredVolume) -> Iterator[Root]:
         """A mirror keeps the exclusions that it has."""

@@ -18,7 +18,7 @@ from filemend._fixity.replicate.copying import (
 )
 from filemend._fixity.replicate.destinations import MirrorPlace
 from filemend._fixity.replicate.transfers import Manner
-from filemend._fixity.writing.restoring import partial_name
+from filemend._fixity.writing.restoring import leftovers_in
 from filemend._model.errors import ConflictError, InputError, UsageError
 from filemend._model.job import REPLICATE
 from filemend._model.location import FAILED, UNFETCHED, LocationFilter, Root
@@ -28,9 +28,11 @@ from filemend._sources.packages.discovery import LoadedPackages
 from filemend._sources.storage.addresses import is_remote, shown
 from filemend._store.records import Difference, StoredLocation, StoredVolume
 from filemend._store.sql.sql_store import SqlStore
+from filemend._system.cluster import worker_pool
 from filemend._volumes.survey import Survey
 
-# Above this size, it is worth a look whether a file has holes, or is partly written.
+# Above this size, it is worth a look whether a file has holes, or was partly written by a run
+# that died.
 _LARGE = 1 << 20
 _CHIEF_TAG_FILES = "bagit.txt", "inventory.json"
 
@@ -43,12 +45,21 @@ class Replicate(CopyingTask, frozen=True):
     address: str
     selection: Selection
     allows_scriptable: bool
+    scheduler: str | None = None
 
     def description(self) -> str:
         return f"Replicate the volume {self.name} to {shown(self.address)}."
 
     def input_paths(self) -> tuple[str, ...]:
         return (self.address,)
+
+    def check(self, store: SqlStore) -> None:
+        """A cluster that cannot be used shows before the mirror is made."""
+        with worker_pool(self.scheduler):
+            pass
+
+    def cluster(self) -> str | None:
+        return self.scheduler
 
     def stage(self, run: Run[SqlStore]) -> WorkSize:
         if run.options.submit or run.options.limit is not None:
@@ -104,10 +115,12 @@ class Replicate(CopyingTask, frozen=True):
             yield f"{self.name} is a mirror of {original.name}, so {name} follows {original.name}."
         if not (presence := survey.presence(original)).anchor:
             yield f"{original.name} is offline: {presence.reason}. Other copies serve instead."
+        if place.is_to_be_private():
+            yield f"{name} is kept private, as the folders above {original.name} cannot be seen."
         amount = f"{counted(needs.files, 'file')}, {byte_size(needs.bytes)}"
         text = f"To copy: {amount}." if is_dry else f"It set out to copy {amount}."
         if is_dry and needs.files and (room := place.room()):
-            text += f" That needs {byte_size(needs.room)} of the {byte_size(room[0])} free."
+            text += f" That needs {byte_size(max(needs.room, 0))} of the {byte_size(room[0])} free."
         yield text
         if needs.waived:
             yield f"Left out {counted(needs.waived, 'difference')} that you have accepted."
@@ -133,6 +146,7 @@ class _Needs:
         self._packages = LoadedPackages(_roots(store, self.volumes))
         self._whole_packages: set[str] = set()
         self._folder = self._package = ""
+        self._tidied: set[str] = set()
         self.files = self.bytes = self.room = self.waived = 0
 
     def entries(self) -> Iterator[list[Entry]]:
@@ -226,15 +240,16 @@ class _Needs:
         self.bytes += size
         if is_remote(path):
             return
-        folder, _, name = path.rpartition("/")
+        folder = path.rpartition("/")[0]
         if folder != self._folder:
             self._folder, self.room = folder, self.room + self._block * (not _size_on_disk(folder))
         if not difference.mirrored and os.path.lexists(path):
             return
         if size > _LARGE:
             size = min(size, _size_on_disk(str(model.path)) or size)
-            size -= _size_on_disk(f"{folder}/{partial_name(name)}")
-        self.room += max(size, 0) + -size % self._block
+            self.room -= 0 if folder in self._tidied else _size_of_leftovers(folder)
+            self._tidied.add(folder)
+        self.room += size + -size % self._block
 
     def _archives(self) -> Iterator[list[Entry]]:
         """One record of each web archive that is no file of the catalog."""
@@ -260,6 +275,12 @@ class _Needs:
 def _size_on_disk(path: str) -> int:
     with suppress(OSError):
         return os.lstat(path).st_blocks * 512
+    return 0
+
+
+def _size_of_leftovers(folder: str) -> int:
+    with suppress(OSError):
+        return sum(_size_on_disk(f"{folder}/{name}") for name in leftovers_in(folder))
     return 0
 
 

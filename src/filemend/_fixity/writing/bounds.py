@@ -9,6 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
 
 from filemend._engine.work_folders import OwnFiles
 from filemend._fixity.writing.descriptors import PASSING_THROUGH, LeftAloneError, OpenFolder, opened
@@ -34,6 +37,32 @@ class OfflineError(Exception):
         super().__init__(reason)
         self.volume = volume
         self.address = address or volume.address or "/"
+
+
+class Top(Struct, frozen=True):
+    """A folder that has been recognised. In another process, its anchor alone speaks for it."""
+
+    # Without links.
+    path: Path
+    anchor: Anchor
+    # Raises unless it is still there.
+    require: Callable[[], None]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Top, (self.path, self.anchor, partial(_require_here, self.path, self.anchor))
+
+    @contextmanager
+    def entered(self) -> Iterator[OpenFolder]:
+        """An error within the block becomes that of `require` if the folder has gone meanwhile."""
+        with ExitStack() as stack:
+            try:
+                descriptor = stack.enter_context(opened(self.path, PASSING_THROUGH))
+                in_place = partial(_require_at, self.path, descriptor, self.require)
+                in_place()
+                yield OpenFolder(self.path, descriptor, in_place)
+            except Exception:
+                self.require()
+                raise
 
 
 class Bounds:
@@ -92,10 +121,13 @@ class Bounds:
     def entered(
         self, location: StoredLocation, *, to_write: bool = False
     ) -> Iterator[tuple[OpenFolder, Path]]:
-        """The recognised folder that holds a local path, and the path without links.
+        """As `located`, with the folder open."""
+        top, real = self.located(location, to_write=to_write)
+        with top.entered() as folder:
+            yield folder, real
 
-        An error within the block becomes an OfflineError if the volume has gone meanwhile.
-        """
+    def located(self, location: StoredLocation, *, to_write: bool = False) -> tuple[Top, Path]:
+        """The recognised folder that holds a local path, and the path without links."""
         self.admit(location)
         own, real = self._survey.volumes.get(location.volume_id), _real(str(location.path))
         self.require_foreign(str(real))
@@ -106,21 +138,14 @@ class Bounds:
         if to_write and volume and volume != own:
             raise LeftAloneError(f"its path leads into another volume, {volume.name}")
         if top and volume:
-            require = partial(self._require_unchanged, volume)
-        elif own and to_write:
+            self.require_online(volume)
+            anchor = self._replaced.get(volume.id) or self._survey.presence(volume).anchor
+            assert anchor is not None
+            return Top(top, anchor, partial(self._require_unchanged, volume)), real
+        if own and to_write:
             raise LeftAloneError("a link leads it out of its volume")
-        else:
-            top = self._loose_top(real)
-            require = partial(_require_held, self._loose[top])
-        with ExitStack() as stack:
-            try:
-                descriptor = stack.enter_context(opened(top, PASSING_THROUGH))
-                in_place = partial(_require_at, top, descriptor, require)
-                in_place()
-                yield OpenFolder(top, descriptor, in_place), real
-            except Exception:
-                require()
-                raise
+        anchor = self._loose[top := self._loose_top(real)]
+        return Top(top, anchor, partial(_require_held, anchor)), real
 
     def require_foreign(self, real: str) -> None:
         if self._own_files.include(printable(real)):
@@ -192,6 +217,11 @@ def _anchors(named: set[Path]) -> Iterator[tuple[Path, Anchor]]:
 def _require_held(anchor: Anchor) -> None:
     if not anchor.holds():
         raise LeftAloneError(_GONE)
+
+
+def _require_here(top: Path, anchor: Anchor) -> None:
+    if _real(anchor.address) != top or not anchor.holds():
+        raise LeftAloneError(f"it lacks the volume at {anchor.address}")
 
 
 def _require_at(top: Path, descriptor: int, require: Callable[[], None]) -> None:

@@ -31,6 +31,10 @@ class OpenFolder(NamedTuple):
     # Raises unless it is still the one at its path.
     require_in_place: Callable[[], None]
 
+    def trusted(self) -> "OpenFolder":
+        """For a caller that asks before and after many steps, and so need not at each."""
+        return self._replace(require_in_place=lambda: None)
+
     @contextmanager
     def opened(self, real: Path, flags: int = READING) -> Iterator[int]:
         """What lies in it, on its own file system. A link on the way is an error."""

@@ -7,7 +7,7 @@ from filemend._rules.scriptable_types import is_scriptable
 from filemend._sources.blobs import read_chunks
 from filemend._sources.damage import ChangedError
 from filemend._sources.storage.addresses import open_blob
-from filemend._sources.storage.interface import FileStatus, Written
+from filemend._sources.storage.interface import FileStatus, Writer, Written
 from filemend._sources.storage.registry import storage_of, writer_of
 
 HARMLESS_TYPE = "application/octet-stream"
@@ -17,8 +17,8 @@ _CHANGED = "it was changed meanwhile"
 class ObjectDestination:
     """`status` is that of what was there at first, if anything. Any thread may use one."""
 
-    def __init__(self, address: str) -> None:
-        if not (writer := writer_of(address)):
+    def __init__(self, address: str, writer: Writer | None = None) -> None:
+        if not (writer := writer or writer_of(address)):
             raise LeftAloneError("filemend cannot write to the web")
         if any("\udc80" <= letter <= "\udcff" for letter in address):
             raise LeftAloneError("an object's name must be valid UTF-8")

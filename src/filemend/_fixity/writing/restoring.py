@@ -6,27 +6,26 @@ Every call names a file by its folder's descriptor, so none can be led elsewhere
 import errno
 import fcntl
 import os
+import re
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime
 from functools import partial
 from hashlib import sha256
-from itertools import count
 from pathlib import Path
 
 from filemend._fixity.writing.copies import Copy, holds
 from filemend._fixity.writing.descriptors import FOLDER, READING, LeftAloneError, OpenFolder, opened
 from filemend._fixity.writing.lost_access import guards_of, let_pass
 from filemend._model.file import File
-from filemend._model.repair import SET_ASIDE, UNFINISHED
+from filemend._model.repair import SET_ASIDE, UNFINISHED, names_aside
 from filemend._sources.blobs import Chunks
 from filemend._sources.storage.local_storage import open_for_reading
 from filemend._system.access import Access
 from filemend._system.filesystem import PRIVATE, sync
 
-# Leaves room for a dot, a number and the ending, within the usual 255 bytes.
-_LONGEST_STEM = 200
+_PARTIAL_NAME = re.compile(r"\.[0-9a-f]{16}" + re.escape(UNFINISHED))
 _NO_LINKS = errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS, errno.EMLINK
 _CHANGED = "it was changed meanwhile"
 _BLOCK_BYTES = 4096
@@ -37,15 +36,18 @@ _CLOSED_FOLDER = 0o744
 class Destination:
     """A name in an open folder. `status` is that of what was there at first, if anything.
 
-    What it replaces goes to the folder `aside_in`. It must be closed.
+    What it replaces goes to the folder `aside_in`. It must be closed. Its passing name is the
+    one that a later run would take over, unless `passing` gives another.
     """
 
-    def __init__(self, top: OpenFolder, real: Path, folder: int, aside_in: Path) -> None:
+    def __init__(
+        self, top: OpenFolder, real: Path, folder: int, aside_in: Path, passing: str | None = None
+    ) -> None:
         self._top = top
         self._aside_in = aside_in
         self._real = real
         self._folder = folder
-        self._partial = partial_name(real.name)
+        self._partial = passing or partial_name(real.name)
         self._new: int | None = None
         self._present: int | None
         try:
@@ -93,7 +95,7 @@ class Destination:
         _write(new, copy.read(), with_holes=is_sparse)
         if nanoseconds is not None:
             os.utime(new, ns=(nanoseconds, nanoseconds))
-        _give(access, new)
+        access.give(new)
         return new
 
     def read_back(self, file: File) -> None:
@@ -235,7 +237,7 @@ def make_folders(
     """Makes those above `real`, durably."""
 
     def prepare(access: Access, made: int) -> None:
-        _give(access, made)
+        access.give(made)
         require_owner(access, os.fstat(made).st_uid)
         os.fsync(made)
 
@@ -284,17 +286,17 @@ def require_owner(access: Access, owner: int) -> None:
         raise LeftAloneError(f"it is to belong to user {access.owner}; repair as that user or root")
 
 
-def _give(access: Access, new: int) -> None:
-    access.give(new)
-
-
-def names_aside(name: str) -> Iterator[str]:
-    stem = os.fsencode(name)[:_LONGEST_STEM].decode(errors="ignore")
-    return (f".{stem}.{number}{SET_ASIDE}" for number in count(1))
-
-
 def partial_name(name: str) -> str:
     return f".{sha256(os.fsencode(name)).hexdigest()[:16]}{UNFINISHED}"
+
+
+def unique_partial_name() -> str:
+    return f".{os.urandom(8).hex()}{UNFINISHED}"
+
+
+def leftovers_in(folder: int | str) -> list[str]:
+    """The passing names of both kinds."""
+    return list(filter(_PARTIAL_NAME.fullmatch, os.listdir(folder)))  # noqa: PTH208 - it is open
 
 
 def _has_holes(status: os.stat_result | None) -> bool:

@@ -1,6 +1,5 @@
 """Reads whole sources in parallel, and hands on what it finds in order, in resumable batches."""
 
-import logging
 import os
 import shutil
 import sys
@@ -49,6 +48,7 @@ from filemend._sources.storage.addresses import (
     walk,
 )
 from filemend._sources.storage.web_session import WebSession
+from filemend._system.cluster import log_notices, watching_clusters
 from filemend._system.filesystem import STANDARD_INPUT, wrap_os_errors
 from filemend._system.processes import WorkerDiedError, Workers
 
@@ -121,7 +121,7 @@ def scan(
         exclude=patterns,
         scheduler=scheduler,
     )
-    return _observations(batches, watch or _log_notices)
+    return _observations(batches, watch or log_notices)
 
 
 def scan_batches(
@@ -370,16 +370,15 @@ def _read_one_by_one(task: ScanTask) -> Iterator[SliceResult | Damage]:
                     yield Damage(piece.file.name, None, cause)
 
 
-def _log_notices(event: Progress | Notice) -> None:
-    if isinstance(event, Notice):
-        logging.getLogger("filemend").warning(event.message)
-
-
 def _observations(
     batches: Generator[ScanBatch, None, None], watch: Watcher
 ) -> Generator[Observation, None, None]:
+    def next_batch() -> ScanBatch | None:
+        with watching_clusters(watch):
+            return next(batches, None)
+
     with closing(batches):
-        for batch in reported(batches, watch):
+        for batch in reported(iter(next_batch, None), watch):
             yield from batch.observations
 
 

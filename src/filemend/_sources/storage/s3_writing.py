@@ -11,12 +11,11 @@ from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from itertools import count
 from tempfile import SpooledTemporaryFile
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from filemend._model.repair import SET_ASIDE, UNFINISHED
+from filemend._model.repair import UNFINISHED, names_aside
 from filemend._sources.damage import ChangedError
 from filemend._sources.hashing import Hasher
 from filemend._sources.storage.interface import FileStatus, Written, WrongBytesError
@@ -31,7 +30,6 @@ _MOST_PARTS = 10_000
 _PARTS_AT_ONCE = 3
 _COPIED_PART_BYTES = 1024**3
 _LARGEST_OBJECT = 5 * 1024**4
-_LONGEST_STEM = 200
 # The parameter for each checksum. The first is better, since the server keeps it.
 _CHECKSUMS = {"sha256": "ChecksumSHA256", "md5": "ContentMD5"}
 _BAD_CHECKSUM = "BadDigest", "InvalidDigest", "XAmzContentChecksumMismatch"
@@ -43,10 +41,14 @@ _Request = dict[str, Any]
 
 
 class S3Writer:
-    def __init__(self) -> None:
+    def __init__(self, checksums: Mapping[str, str] | None = None) -> None:
         # The algorithm that each bucket has proved to check.
-        self._checksums: dict[str, str] = {}
+        self._checksums = dict(checksums or {})
         self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Workers that all tried a bucket at once would spoil each other's trials."""
+        return S3Writer, (dict(self._checksums),)
 
     def check_writable(self, folder: str) -> None:
         self._checksum_for(folder)
@@ -233,10 +235,9 @@ def _complete(upload: _Request, parts: list[_Request]) -> None:
 def _set_aside(old: Head) -> str:
     """Copies the object to a free name beside it, unless a write that was killed has done so."""
     folder, _, name = old.url.rpartition("/")
-    stem = name.encode()[:_LONGEST_STEM].decode(errors="ignore")
-    numbers = count(1)
+    names = names_aside(name)
     while True:
-        aside = f"{folder}/.{stem}.{next(numbers)}{SET_ASIDE}"
+        aside = f"{folder}/{next(names)}"
         try:
             there = fetch_head(aside)
         except FileNotFoundError:
