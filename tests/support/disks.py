@@ -1,9 +1,12 @@
 """Real file systems on loop devices, and what the page cache holds of their files."""
 
+import fcntl
 import os
+import struct
 import subprocess
 from contextlib import contextmanager
 
+import psutil
 import pytest
 
 from tests.support.needs import lacking, need_program
@@ -11,6 +14,8 @@ from tests.support.needs import lacking, need_program
 # In MiB. XFS takes no less. The image is sparse.
 _SIZES = {"ext4": 128, "xfs": 300, "btrfs": 128}
 FILE_SYSTEMS = tuple(_SIZES)
+# A request of ioctl that ext4 and XFS know, and its flag for writing out nothing, not even the log.
+_SHUT_DOWN, _NO_LOG_FLUSH = 0x8004587D, 2
 
 
 class Disk:
@@ -29,7 +34,10 @@ class Disk:
 
     def unmount(self):
         """That frees the loop device too."""
-        if self.path.is_mount():
+        # One that has lost power may not answer whether it is a mount point.
+        if os.path.realpath(self.path) in {
+            one.mountpoint for one in psutil.disk_partitions(all=True)
+        }:
             _run("umount", self.path)
 
     def remount(self, options="defaults"):
@@ -37,9 +45,20 @@ class Disk:
         self.unmount()
         self.mount(options)
 
+    def sync(self):
+        _run("sync", "--file-system", self.path)
+
+    def cut_power(self):
+        """What is not yet on the device never gets there. All calls fail until `remount`."""
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            fcntl.ioctl(descriptor, _SHUT_DOWN, struct.pack("I", _NO_LOG_FLUSH))
+        finally:
+            os.close(descriptor)
+
     def damage(self, marker):
         """Changes the first byte of `marker` wherever the image has it, unknown to the mount."""
-        _run("sync", "--file-system", self.path)
+        self.sync()
         count = 0
         with self.image.open("r+b", buffering=0) as image:
             for start, data in _stretches(image.fileno()):

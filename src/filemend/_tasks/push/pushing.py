@@ -22,7 +22,7 @@ from filemend._model.job import PUSH, UNDO_PUSH, Write
 from filemend._model.messages import Notice, Progress, counted, printable
 from filemend._model.outcomes import ALREADY_UNDONE, COMPLETE, KEPT, REFUSED, WRITTEN
 from filemend._model.selection import Selection
-from filemend._sources.storage.addresses import shown
+from filemend._sources.storage.addresses import find_sources, shown
 from filemend._store.sql.sql_store import SqlStore
 from filemend._system.filesystem import atomic_write, wrap_os_errors
 from filemend._tasks.push.bag_manifests import BagTarget
@@ -220,6 +220,8 @@ def _kind_of(source: str) -> type[Target]:
     for kind in _TARGETS.values():
         if kind.takes(source):
             return kind
+    # A bag whose disk has failed does not look like one.
+    find_sources([source])
     raise UsageError(f"Cannot push to {shown(source)}: it is neither an s3:// URL nor a bag.")
 
 
