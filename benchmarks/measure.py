@@ -5,15 +5,15 @@ import resource
 import subprocess
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import psutil
 
 _BLOCK_BYTES = 512
-_SECONDS_BETWEEN_SAMPLES = 0.05
+_SECONDS_BETWEEN_SAMPLES = 0.025
 # Finding a process's descendants reads the whole process table, which would slow what is measured.
-_SAMPLES_BETWEEN_SEARCHES = 5
+_SAMPLES_BETWEEN_SEARCHES = 10
 
 
 class Measured(NamedTuple):
@@ -37,8 +37,14 @@ class Measured(NamedTuple):
         }
 
 
-def measure(command, statuses=(0,), **popen_options) -> Measured:
-    """Raises CalledProcessError unless the command exits with one of these statuses."""
+class Cost(NamedTuple):
+    seconds: float
+    processor_seconds: float
+    peak_bytes: int
+
+
+def measure(command, statuses=(0,), timeout=None, **popen_options) -> Measured:
+    """Raises CalledProcessError unless it exits with one of these statuses, or TimeoutExpired."""
     command = [str(argument) for argument in command]
     finished = threading.Event()
     samples = [0]
@@ -47,8 +53,11 @@ def measure(command, statuses=(0,), **popen_options) -> Measured:
         sampler = threading.Thread(target=_sample, args=(process.pid, finished, samples))
         sampler.start()
         try:
-            stdout, stderr = process.communicate()
+            stdout, stderr = process.communicate(timeout=timeout)
             seconds = time.perf_counter() - start
+        except subprocess.TimeoutExpired:
+            process.kill()
+            raise
         finally:
             finished.set()
             sampler.join()
@@ -58,6 +67,28 @@ def measure(command, statuses=(0,), **popen_options) -> Measured:
     processor = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
     read = (after.ru_inblock - before.ru_inblock) * _BLOCK_BYTES
     return Measured(seconds, max(samples), stdout or b"", processor, read)
+
+
+@contextmanager
+def spent_by(*pids):
+    """For processes that are running already. After the block, what it gives returns their `Cost`.
+
+    The processor time is theirs and their descendants'. The memory is of the first one's family.
+    """
+    finished, samples = threading.Event(), [0]
+    before = sum(map(_processor_seconds, pids))
+    samplers = [threading.Thread(target=_sample, args=(pid, finished, samples)) for pid in pids[:1]]
+    for sampler in samplers:
+        sampler.start()
+    start = time.perf_counter()
+    try:
+        yield lambda: cost
+        seconds = time.perf_counter() - start
+    finally:
+        finished.set()
+        for sampler in samplers:
+            sampler.join()
+    cost = Cost(seconds, sum(map(_processor_seconds, pids)) - before, max(samples))
 
 
 def evict(*paths):
@@ -71,6 +102,7 @@ def evict(*paths):
 def _sample(pid, finished, samples):
     with suppress(psutil.NoSuchProcess):
         root = psutil.Process(pid)
+        samples.append(_resident_bytes(root))
         while not finished.is_set():
             family = [root, *root.children(recursive=True)]
             for _ in range(_SAMPLES_BETWEEN_SEARCHES):
@@ -83,3 +115,13 @@ def _resident_bytes(process):
         return process.memory_info().rss
     except psutil.NoSuchProcess:
         return 0
+
+
+def _processor_seconds(pid):
+    """A process that ends meanwhile passes its time to its parent, so all are then read again."""
+    root = psutil.Process(pid)
+    while True:
+        with suppress(psutil.NoSuchProcess):
+            family = [root, *root.children(recursive=True)]
+            return sum(sum(one.cpu_times()[:4]) for one in family)
+        root.status()
