@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from itertools import count
 from operator import ne, not_
 from typing import ClassVar, NamedTuple
 
@@ -20,7 +21,7 @@ from filemend._model.location import Location
 from filemend._model.observation import Observation
 from filemend._model.outcomes import COMPLETE, CONFLICT, MISSING_FIELD, NO_MATCH, UPDATE
 from filemend._model.selection import EVERYTHING, Selection
-from filemend._model.table import Table, picker, rows_where
+from filemend._model.table import PART_SIZE, Table, picker, rows_where
 from filemend._rules.location_rules import location_at
 from filemend._rules.location_urls import paths_of
 from filemend._rules.observation_rules import (
@@ -46,6 +47,7 @@ from filemend._tasks.rows.spool_rows import (
     SpoolRecord,
     are_grouped_by_sha1,
     candidates,
+    digests_by_role,
     group_keys_of,
     keyed,
     with_group_keys,
@@ -132,9 +134,7 @@ class UpdatePlanner:
         self._selection = selection.checking_keys()
 
     def __call__(self, store: Store, payload: KeyRange[SpoolRecord], plan: Plan) -> None:
-        # Look-ups by other digests than the group key each read all the keys that the job has added
-        # so far. So the rows that need them are planned together, once in a window.
-        postponed, their_groups = [], dict[str, _Group]()
+        postponed: list[tuple[Table[SpoolRecord], dict[str, _Group]]] = []
         first_read: list[SpoolRecord] = []
         for part in payload.parts():
             rows = self._inputs.usable(part, plan)
@@ -144,10 +144,10 @@ class UpdatePlanner:
             rows, groups = self._grouped(rows)
             if not are_grouped_by_sha1(rows):
                 is_other = list(map(ne, group_keys_of(rows), rows["sha1"]))
-                postponed.append(rows.where(is_other))
-                rows, their_groups = rows.where(map(not_, is_other)), their_groups | groups
+                postponed.append((rows.where(is_other), groups))
+                rows = rows.where(map(not_, is_other))
             self._plan_all(store, rows, groups, plan)
-        self._plan_all(store, Table.joined(SpoolRecord, postponed), their_groups, plan)
+        self._plan_postponed(store, postponed, plan)
         if first_read:
             update = partial(self.plan_updates, plan=plan, groups={})
             plan_first_readings(
@@ -204,18 +204,52 @@ class UpdatePlanner:
         alone = rows.where(sizes[group_key] == 1 for group_key in group_keys)
         return Table.joined(SpoolRecord, [alone, Table.of(SpoolRecord, merged)]), groups
 
-    def _plan_all(
-        self, store: Store, rows: Table[SpoolRecord], groups: dict[str, _Group], plan: Plan
+    def _plan_postponed(
+        self, store: Store, parts: list[tuple[Table[SpoolRecord], dict[str, _Group]]], plan: Plan
     ) -> None:
-        while rows:
-            rows = self._plan_rows(store, rows, groups, plan)
+        """Rows that may be about a file with any of their digests.
+
+        A look-up by other digests than the group key reads all the keys that the job has added so
+        far, so it is made once in a window. Mostly it finds next to nothing.
+        """
+        is_brief = self._selection == EVERYTHING
+        wanted = digests_by_role([rows for rows, _ in parts], are_group_keys=False)
+        others = store.files.with_digests(wanted, brief=is_brief) if wanted else Table(File, 0, {})
+        if len(others) > PART_SIZE // 10:
+            every = {key: group for _, groups in parts for key, group in groups.items()}
+            parts = [(Table.joined(SpoolRecord, [rows for rows, _ in parts]), every)]
+        for rows, groups in parts:
+            wanted = digests_by_role([rows], are_group_keys=True)
+            found = store.files.with_digests(wanted, brief=is_brief)
+            if more := sorted(set(matches(rows, others)[1])):
+                found = _in_catalog_order(Table.joined(File, [found, others.take(more)]))
+            self._plan_all(store, rows, groups, plan, found)
+
+    def _plan_all(
+        self,
+        store: Store,
+        rows: Table[SpoolRecord],
+        groups: dict[str, _Group],
+        plan: Plan,
+        found: Table[File] | None = None,
+    ) -> None:
+        if rows:
+            if found is None:
+                found = candidates(store, rows, brief=self._selection == EVERYTHING)
+            found = self._selection.among(found)
+            while rows:
+                rows = self._plan_rows(store, rows, found, groups, plan)
         plan.encode()
 
     def _plan_rows(
-        self, store: Store, rows: Table[SpoolRecord], groups: dict[str, _Group], plan: Plan
+        self,
+        store: Store,
+        rows: Table[SpoolRecord],
+        found: Table[File],
+        groups: dict[str, _Group],
+        plan: Plan,
     ) -> Table[SpoolRecord]:
         """Plans the rows, but for those about a file that an earlier one is about. Gives those."""
-        found = self._selection.among(candidates(store, rows, brief=self._selection == EVERYTHING))
         of_row, of_file = matches(rows, found)
         later = _sharing_a_file(of_row, of_file)
         files = plan.latest(found.take(of_file))
@@ -298,6 +332,12 @@ class UpdatePlanner:
             elif homes[key, None] == at and (read := first_copy(held.get(positions[at], ()), row)):
                 edits[at] = Edit(file, file, added_locations=(read,))
         return edits
+
+
+def _in_catalog_order(files: Table[File]) -> Table[File]:
+    """Each once. Among duplicates, the first gets what only one can have."""
+    rows = dict(zip(files.columns.get("position") or files["ident"], count()))
+    return files.take([rows[key] for key in sorted(rows)])
 
 
 def _have_ids(rows: Table[SpoolRecord], groups: dict[str, _Group]) -> bool:

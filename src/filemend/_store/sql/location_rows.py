@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from zlib import crc32
 
 from msgspec import Struct, json
@@ -15,7 +15,7 @@ from filemend._model.history import EditBatch, timestamp
 from filemend._model.location import Location, normal_form
 from filemend._model.table import Column, Table, holds_values, picker, rows_where, transposed
 from filemend._store.records import StoredLocation
-from filemend._store.sql.folders import key_and_spelling
+from filemend._store.sql.folders import LONGEST_KEY, key_and_spelling
 from filemend._store.sql.search_keys import word_keys
 from filemend._store.sql.volumes import Layout
 
@@ -71,12 +71,12 @@ def encode_locations(edits: EditBatch, files: Sequence[int]) -> EncodedLocations
     if not new:
         return encoded
     locations = Table.of(Location, new)
-    parts = _each(lambda path: path.rpartition("/"), locations["path"])
-    folders = _each(lambda part: os.fsencode(part[0]), parts)
+    parts = ((None,) * 3 if path is None else path.rpartition("/") for path in locations["path"])
+    folders, _, names = transposed(parts, 3)
     encoded.folders = [
-        None if at is None else (name, at) for name, at in zip(locations["volume"], folders)
+        None if at is None else (name, at)
+        for name, at in zip(locations["volume"], _in_bytes(folders))
     ]
-    names = [part and part[2] for part in parts]
     columns = _columns(locations, names)
     named = picker(rows_where(hash is not None for hash in columns["name_hash"]))
     encoded.words = word_keys(named(names), named(encoded.new))
@@ -159,27 +159,42 @@ def _found_at(new: Location, removed: Sequence[Location]) -> str | None:
 
 
 def _columns(locations: Table[Location], names: Column) -> dict[str, Column]:
-    offsets, owner_ids = locations["offset"], _each(os.fsencode, locations["id"])
-    keys, spellings = transposed(
-        ((None, None) if name is None else key_and_spelling(name) for name in names), 2
-    )
-    plain = [name if offset is None else None for name, offset in zip(names, offsets)]
+    offsets, owner_ids = locations["offset"], _in_bytes(locations["id"])
+    if _is_ascii(names) and max(map(len, names)) <= LONGEST_KEY:
+        keys, spellings = _in_bytes(names), cast(Column, [None] * len(names))
+        folded: Column = list(map(bytes.lower, keys))
+    else:
+        pairs = ((None, None) if name is None else key_and_spelling(name) for name in names)
+        (keys, spellings), folded = transposed(pairs, 2), _each(folded_name, names)
     return {
         "sort_key": keys,
         "name": spellings,
-        "member": _each(os.fsencode, locations["member"]),
+        "member": _in_bytes(locations["member"]),
         "position": offsets,
         "owner_id": owner_ids,
         "claim": _each(lambda claim: json.encode(claim).decode(), locations["claim"]),
-        "name_hash": _each(crc32, _each(folded_name, plain)),
+        "name_hash": _each(
+            crc32, [name if at is None else None for name, at in zip(folded, offsets)]
+        ),
         "id_hash": _each(crc32, owner_ids),
         "has_url": [1 if has_url else None for has_url in locations["has_url"]],
         "modified": _each(microseconds, locations["modified"]),
-        "link": _each(os.fsencode, locations["link"]),
+        "link": _in_bytes(locations["link"]),
         "checked": [time or 0 for time in _each(microseconds, locations["checked"])],
         **{name: locations[name] for name in ("result", "inode", "uid", "gid", "mode")},
     }
 
 
 def _each(function: Callable[[Any], Any], column: Column) -> Column:
+    if not holds_values(column):
+        return column
     return [None if value is None else function(value) for value in column]
+
+
+def _in_bytes(texts: Column) -> Column:
+    return list(map(str.encode, texts)) if _is_ascii(texts) else _each(os.fsencode, texts)
+
+
+def _is_ascii(texts: Column) -> bool:
+    """Most are, and need no call in Python for each."""
+    return None not in texts and "".join(texts).isascii()

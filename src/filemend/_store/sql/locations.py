@@ -339,11 +339,13 @@ class SqlLocations:
             columns[name] = concatenated(
                 part.columns.get(name) or [None] * len(part.new) for part in parts
             )
-        names = columns.get("sort_key") or [None] * len(folders)
-        paths = [(folder or 0, name or b"") for folder, name in zip(columns["folder"], names)]
-        firsts = dict(zip(reversed(columns["edit"]), reversed(paths)))
-        ranks = list(map(firsts.__getitem__, columns["edit"]))
-        pick = picker(sorted(range(len(ranks)), key=ranks.__getitem__))
+        order, edits = list(range(len(folders))), columns["edit"]
+        firsts = dict(zip(reversed(edits), reversed(order)))
+        of_first = picker(list(map(firsts.__getitem__, edits)))
+        for name, least in ("sort_key", b""), ("folder", 0):
+            if name in columns:
+                order.sort(key=[one or least for one in of_first(columns[name])].__getitem__)
+        pick = picker(order)
         return {name: pick(columns[name]) for name in sorted(columns)}
 
     def apply(self, first_edit: int, last_edit: int) -> None:

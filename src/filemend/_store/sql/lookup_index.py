@@ -38,6 +38,8 @@ _FEW_BUCKETS = 4
 _FEW_KEYS_FOR_BLOCKS = 100
 _FEW_HASHES = 100
 _BLOCKS_IN_A_STEP = 16
+# In the time that importing it takes.
+_KEYS_READ_WITHOUT_NUMPY = 500_000
 _FILTER_SIZE = 1 << 15
 _KEYS_READ_FOR_ONE_LOOK_UP = 3
 _KEYS_IN_A_COMMIT = 200_000
@@ -59,7 +61,7 @@ def keys_from(hashes: Iterable[int], ids: Iterable[int]) -> bytes:
 
     keys = numpy.fromiter(hashes, PACKED)
     keys <<= FILE_BITS
-    keys |= numpy.fromiter(ids, PACKED, len(keys))
+    keys |= ids if isinstance(ids, numpy.ndarray) else numpy.fromiter(ids, PACKED, len(keys))
     return keys.tobytes()
 
 
@@ -108,7 +110,7 @@ class Lookup:
         """
         if except_job and self.is_empty(kind, except_job):
             return []
-        hashes = sorted(sort_hashes(values))
+        hashes = _sorted(list(sort_hashes(values)))
         # Unsettled keys first: one that is settled between the two reads is then still seen.
         found = self._unsettled(kind, hashes, except_job)
         return sorted(dict.fromkeys(chain(self._settled(kind, hashes), found)))
@@ -225,9 +227,12 @@ class Lookup:
         if not self._db.rows(_SQL["any_unsettled_of_kind"], kind=kind):
             return set()
         files: set[int] = set()
-        for bucket, some in groupby(hashes, lambda hash: hash >> _BUCKET_SHIFT - FILE_BITS):
+        start, shift = 0, _BUCKET_SHIFT - FILE_BITS
+        while start < len(hashes):
+            bucket = hashes[start] >> shift
+            some = hashes[start : (start := bisect_left(hashes, bucket + 1 << shift))]
             rows = self._db.rows(_SQL["unsettled"], kind=kind, bucket=bucket, job=except_job or -1)
-            files.update(_files_of(unpacked(joined(self._db, rows)), list(some)))
+            files.update(_files_of(unpacked(joined(self._db, rows)), some))
         return files
 
     def _keys(self, kind: str, first: int, last: int) -> list[int]:
@@ -254,9 +259,18 @@ def _ids_after(
     return sorted(id for id in ids if id <= end), end
 
 
+def _sorted(hashes: list[int]) -> list[int]:
+    if len(hashes) <= _FEW_KEYS:
+        return sorted(hashes)
+    import numpy
+
+    ordered: list[int] = numpy.sort(numpy.array(hashes, PACKED)).tolist()
+    return ordered
+
+
 def _files_of(keys: Sequence[int], hashes: list[int]) -> list[int]:
     """The files of those keys that have one of the hashes, which are in order."""
-    if len(keys) <= _FEW_KEYS or len(hashes) == 1:
+    if len(keys) <= (_KEYS_READ_WITHOUT_NUMPY if len(hashes) == 1 else _FEW_KEYS):
         few = set(hashes)
         return [key & MAX_FILE_ID for key in keys if key >> FILE_BITS in few]
     import numpy

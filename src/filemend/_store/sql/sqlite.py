@@ -17,6 +17,7 @@ import apsw
 from filemend._model.errors import CatalogError, DamagedRowError, ReadOnlyError
 from filemend._model.job import MAX_BATCH_SIZE
 from filemend._model.messages import Progress, Watcher
+from filemend._model.table import concatenated
 from filemend._store.interface import BackendTraits
 from filemend._store.sql import schema
 from filemend._store.sql.database import Footprint, InUseError, Row, last_id
@@ -29,6 +30,7 @@ APPLICATION_ID = int.from_bytes(b"fmnd")
 _DURABLE = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON"
 _CACHE = "PRAGMA cache_size = -32000"
 _ROWS_PER_INSERT = 64, 8, 1
+_ROWS_AT_A_TIME = 1024
 _PAGE_BYTES = 8192
 _PAGES_COPIED_AT_A_TIME = 2000
 _SECONDS_BETWEEN_TRIES = 0.002
@@ -177,8 +179,9 @@ class Sqlite:
         return self._connection.changes()
 
     def insert(self, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
-        with self._explained():
-            self._connection.executemany(_insert_statement(table, tuple(columns), 1), rows)
+        rest = iter(rows)
+        while values := concatenated(islice(rest, _ROWS_AT_A_TIME)):
+            self._insert(table, tuple(columns), values)
 
     def append(self, table: str, ids: Sequence[int], columns: Mapping[str, Iterable[Any]]) -> None:
         # SQLite takes half the time for a row if it may choose the id, which is always the next.
@@ -187,11 +190,14 @@ class Sqlite:
         values: list[Any] = [None] * (len(ids) * len(columns))
         for at, column in enumerate(columns.values()):
             values[at :: len(columns)] = column
+        self._insert(table, tuple(columns), values)
+
+    def _insert(self, table: str, columns: tuple[str, ...], values: list[Any]) -> None:
         start = 0
         with self._explained():
             # Few sizes, as preparing a statement costs more than running it.
             for rows in _ROWS_PER_INSERT:
-                sql, step = _insert_statement(table, tuple(columns), rows), rows * len(columns)
+                sql, step = _insert_statement(table, columns, rows), rows * len(columns)
                 while start + step <= len(values):
                     self._connection.execute(sql, values[start : (start := start + step)])
 

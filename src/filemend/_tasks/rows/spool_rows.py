@@ -1,14 +1,14 @@
 """Rows of input as they wait in a spool, and the digest under which each sorts."""
 
-from collections.abc import Iterator
-from itertools import chain, groupby, repeat
-from operator import ne, not_
+from collections.abc import Iterable, Iterator
+from itertools import chain, compress, groupby, repeat
+from operator import eq, ne, not_
 from typing import Any
 
 from filemend._engine.spool import read_sorted
 from filemend._engine.task import Run, Window
 from filemend._formats.chunks import Unusable
-from filemend._model.digests import ALGORITHMS, sort_hashes
+from filemend._model.digests import ALGORITHMS, Algorithm, Digests, sort_hashes
 from filemend._model.file import File, gaps_by_row
 from filemend._model.observation import Observation
 from filemend._model.table import Column, Table
@@ -113,6 +113,18 @@ def candidates(store: Store, rows: Table[SpoolRecord], *, brief: bool = False) -
     return store.files.with_digests(
         {**others, "sha1": set(filter(None, rows["sha1"]))}, brief=brief
     )
+
+
+def digests_by_role(parts: Iterable[Table[SpoolRecord]], *, are_group_keys: bool) -> Digests:
+    """Those digests of the rows that are their group keys, or those that are not."""
+    found: dict[Algorithm, list[str]] = {}
+    for rows in parts:
+        group_keys = group_keys_of(rows)
+        for name in filter(rows.has, ALGORITHMS):
+            flags = map(eq if are_group_keys else ne, rows[name], group_keys)
+            if some := list(filter(None, compress(rows[name], flags))):
+                found.setdefault(name, []).extend(some)
+    return found
 
 
 def _group_keys(
