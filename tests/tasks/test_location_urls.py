@@ -80,9 +80,20 @@ def test_a_dump_comes_out_as_it_went_in_and_still_follows_a_move(sample):
 
     move(catalog, "drive", "/nas")
     assert sample.urls(1) == ["https://a.org/", "s3://bucket/key", "file:///nas/b", "file:///nas/a"]
-    catalog.set("urls=https://a.org/", where=[f"ident={ident(1)}"])
+    catalog.set("urls=https://a.org/ s3://bucket/key", where=[f"ident={ident(1)}"])
     move(catalog, "drive", drive)
-    assert (sample.urls(1), catalog.locations(ident(1))) == (["https://a.org/"], [])
+    assert sample.urls(1) == ["https://a.org/", "s3://bucket/key"]
+    assert [one.path for one in catalog.locations(ident(1))] == ["s3://bucket/key"]
+
+
+def test_setting_only_web_urls_keeps_the_locations(sample):
+    catalog, drive = sample.catalog, put(sample.folder / "drive", {"a": "x"})
+    catalog.load(drive)
+    for url in "https://a.org/", "https://b.org/":
+        assert catalog.set(f"urls={url}", all=True).changes == {"urls": 1}
+        assert urls(catalog) == [url, f"file://{drive}/a"]
+    assert catalog.set("urls=https://b.org/", all=True).edits == 0
+    assert catalog.audit().counts["intact"] == 1
 
 
 def test_a_backfill_leaks_no_path_until_the_folder_is_loaded(sample):
@@ -181,6 +192,8 @@ class World:
         number = self.random.choice(list(self.files))
         places = [one for one in sorted(self.files[number], key=str) if self.random.random() < 0.8]
         places += self.random.sample([f"https://a.org/{self.fresh()}", (None, self.fresh())], 1)
+        if all(isinstance(one, str) for one in places):
+            places.append((None, self.fresh()))
         self.random.shuffle(places)
         wanted = list(map(self.url, places))
         job = self.catalog.set(f"urls={' '.join(wanted)}", where=[f"ident={ident(number)}"])

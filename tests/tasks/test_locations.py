@@ -167,3 +167,16 @@ def test_duplicates_share_out_their_copies_instead_of_each_taking_all(sample):
     held = [[one.path for one in sample.catalog.locations(ident(n))] for n in (1, 2, 3)]
     assert sorted(path for some in held for path in some) == [str(drive / name) for name in "abc"]
     assert str(drive / "b") in held[1]
+
+
+def test_what_a_load_left_out_stays_out_until_a_load_says_otherwise(sqlite_sample):
+    catalog = sqlite_sample.catalog
+    files = {"a": "a", "b.tmp": "b", "sub/c.tmp": "c", "sub/private/d": "d"}
+    drive = put(sqlite_sample.folder / "drive", files)
+    catalog.load(drive, exclude=["*.tmp", "sub/private"])
+    assert catalog.load(drive).edits == catalog.load(drive / "sub").edits == 0
+    assert "Leaving out *.tmp, private, as the last load did." in sqlite_sample.notices
+    assert catalog.audit().passed
+    assert catalog.load(drive, exclude=["private"]).edits == 2
+    assert catalog.load(drive, exclude=[""]).edits == 1
+    assert catalog.load(drive).counts == {"total": 4, "exists": 4}

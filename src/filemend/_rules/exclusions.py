@@ -5,7 +5,7 @@ from collections.abc import Callable
 from fnmatch import translate
 from functools import lru_cache
 
-from filemend._model.location import normal_form
+from filemend._model.location import Root, normal_form
 
 
 def is_excluded(path: str, top: str, patterns: tuple[str, ...]) -> bool:
@@ -33,3 +33,9 @@ def _matchers(patterns: tuple[str, ...]) -> list[Callable[[str], object]]:
     for pattern in map(normal_form, patterns):
         expressions["/" in pattern].append(translate(pattern.removeprefix("./")))
     return [re.compile("|".join(some) or "(?!)").match for some in expressions.values()]
+
+
+def patterns_within(folder: str, root: Root) -> tuple[str, ...]:
+    """Those of a root, as they read from a folder at or under it."""
+    path = folder[len(root.path) :].lstrip("/")
+    return tuple(pattern.removeprefix(path + "/") if path else pattern for pattern in root.exclude)

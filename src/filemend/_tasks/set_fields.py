@@ -15,6 +15,7 @@ from filemend._model.outcomes import CONFLICT
 from filemend._model.selection import Selection
 from filemend._model.table import Table
 from filemend._query.assignments import Assignment
+from filemend._rules.location_urls import path_of, paths_of
 from filemend._store.records import StoredFile
 from filemend._store.sql.sql_store import SqlStore
 
@@ -60,6 +61,11 @@ def _plan_set(
         files = files.where(has_keys)
         columns["extra"] = [_with_keys(extra, keys) for extra in files["extra"]]
     columns |= {name: [value] * len(files) for name, value in assignment.fields().items()}
+    if (urls := assignment.fields().get("urls")) and not paths_of(urls):
+        # Who gives a file's addresses on the web does not mean that it has left their disks.
+        columns["urls"] = [
+            (*urls, *(one for one in old if path_of(one.url))) for old in files["urls"]
+        ]
     if "mimetype" in columns:
         columns["type_source"] = [mimetype and "editor" for mimetype in columns["mimetype"]]
     after = files.replace(**columns)

@@ -16,6 +16,7 @@ from filemend._model.location import Root, count_copies, is_under
 from filemend._model.messages import Progress, counted
 from filemend._model.outcomes import LAST_COPY, UPDATE
 from filemend._model.volume import usable_name
+from filemend._rules.exclusions import patterns_within
 from filemend._sources.storage.addresses import shown
 from filemend._store.records import StoredLocation, StoredVolume, VolumeChange
 from filemend._store.sql.sql_store import SqlStore
@@ -231,9 +232,8 @@ def _root_within(outer: Root, volume: StoredVolume) -> Root:
         for at, kind in outer.packages.items()
         if at.startswith(path + "/")
     }
-    exclude = tuple(pattern.removeprefix(path + "/") for pattern in outer.exclude)
     kind = outer.packages.get(path, outer.kind if packages else Root("").kind)
-    return Root(volume.address, kind, exclude, packages, volume.id)
+    return Root(volume.address, kind, patterns_within(volume.address, outer), packages, volume.id)
 
 
 def _last_location(volume: int, held: list[StoredLocation]) -> StoredLocation | None:

@@ -16,10 +16,10 @@ from filemend._formats.chunks import Row, Unusable
 from filemend._model import outcomes
 from filemend._model.digests import OPTIONAL_ALGORITHMS
 from filemend._model.file import File
-from filemend._model.location import PLAIN_FOLDER, Root, folders_above
+from filemend._model.location import PLAIN_FOLDER, Root, folders_above, is_under
 from filemend._model.messages import Notice, Progress, printable
 from filemend._model.observation import Observation
-from filemend._rules.exclusions import is_excluded
+from filemend._rules.exclusions import is_excluded, patterns_within
 from filemend._rules.file_times import is_same_time
 from filemend._rules.location_rules import locations_of
 from filemend._rules.object_urls import is_object_url
@@ -148,12 +148,24 @@ class FolderReader:
         for root in self._store.volumes.roots():
             earlier.setdefault(root.volume, []).append(root)
         for address, folder in self._folders.items():
+            volumes = self._volumes.online_in(folder, lambda path: False)
+            exclude = self._patterns_for(address, earlier.get(volumes[0].id, ()))
             if self._options.as_folder:
-                yield Root(address, exclude=self._options.exclude)
+                yield Root(address, exclude=exclude)
             else:
-                volumes = self._volumes.online_in(folder, lambda path: False)
                 known = [root for one in volumes for root in earlier.get(one.id, ())]
-                yield root_at(address, self._options.exclude, known, self._trees[address])
+                yield root_at(address, exclude, known, self._trees[address])
+
+    def _patterns_for(self, address: str, loaded: Iterable[Root]) -> tuple[str, ...]:
+        """What was left out on purpose stays out, until a load gives patterns of its own."""
+        if self._options.exclude:
+            return tuple(filter(None, self._options.exclude))
+        above = [root for root in loaded if is_under(address, root.path)]
+        patterns = patterns_within(address, above[-1]) if above else ()
+        if patterns:
+            left_out = printable(", ".join(patterns))
+            self._run.watch(Notice(message=f"Leaving out {left_out}, as the last load did."))
+        return patterns
 
     def _find_root(self, name: str) -> str:
         """The deepest at or above a path, as messages spell that."""
