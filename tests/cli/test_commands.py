@@ -162,7 +162,7 @@ def test_a_job_is_by_the_named_editor_or_else_the_tokens(loaded):
 
 def test_a_catalog_without_files_says_how_to_get_some(loaded):
     undone = loaded("undo", 1).stdout
-    assert "unmerges 3 files" in undone
+    assert undone.startswith("Deleted 3 files from the catalog.\n")
     assert "`filemend undo 2` brings them back" in undone
     assert "have been deleted" in loaded("load", "-", stdin=jsonl([dumped(0)])).stdout
     assert "`filemend load` creates files" in loaded("import", "-", stdin=jsonl([row(0)])).stdout

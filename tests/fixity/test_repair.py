@@ -59,7 +59,7 @@ def test_corrupt_and_missing_files_come_back_and_the_audit_passes(sample):
     shutil.rmtree(own.drive / "sub")
     own.catalog.audit()
     before = tree(own.drive)
-    assert "Dry run: 2 restorable." in sample.filemend("repair", "--dry-run").stdout
+    assert "Would restore 2 files." in sample.filemend("repair", "--dry-run").stdout
     assert (tree(own.drive), len(own.catalog.audits())) == (before, 1)
 
     assert sample.filemend.json("repair")["counts"] == {"total": 2, "restored": 2}

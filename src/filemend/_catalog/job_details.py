@@ -11,6 +11,10 @@ def has_come_to_review(catalog: Catalog, job: int) -> bool:
     return catalog._store.jobs.checkpoint(job).has_come_to_review
 
 
+def accepted_edits(catalog: Catalog, job: Job) -> int:
+    return catalog._store.jobs.accepted_edits(job)
+
+
 def writes_of(catalog: Catalog, job: Job, limit: int) -> list[str]:
     """What a push or its undo has written last, in words."""
     if job.kind not in PUSH_KINDS or job.id is None:

@@ -2,7 +2,7 @@
 
 import pickle
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
@@ -10,8 +10,9 @@ import click
 from msgspec import json
 from msgspec.structs import asdict
 
-from filemend._catalog.display_text import audit_result, open_findings_text
-from filemend._cli.job_output import echo_job, job_json
+from filemend._catalog.display_text import audit_result
+from filemend._cli.audit_output import TextReport, outcomes_text
+from filemend._cli.job_output import job_json
 from filemend._cli.options import (
     catalog_option,
     job_options,
@@ -20,12 +21,10 @@ from filemend._cli.options import (
     request_options,
     source_options,
 )
-from filemend._cli.terminal import ExitStatus, echo, echo_json, echo_notice, echo_table, moment
-from filemend._model.fixity import FRESH, OFFLINE, WRONG_SIZE, Audit, Finding
-from filemend._model.location import Location
+from filemend._cli.terminal import ExitStatus, echo_json, echo_notice, echo_table, moment
+from filemend._model.fixity import Audit, Finding
 from filemend._model.messages import Notice, Progress, byte_size
 
-_LEFT_OVER = "new and suspect"
 _BYTES_HELD_IN_MEMORY = 16 * 1024 * 1024
 
 
@@ -101,7 +100,7 @@ def audit_command(sources: tuple[str, ...], as_json: bool, quiet: bool, **reques
       filemend audit --budget 2h --older-than 30d --quiet
       filemend audit --accept edited,moved,new --from 12 --description 'Spring revisions'
     """
-    report = _JsonReport() if as_json else _TextReport()
+    report = _JsonReport() if as_json else TextReport(request["accept"])
     if quiet:
         audit = _audit_quietly(sources, request, report.add)
     else:
@@ -149,7 +148,7 @@ def audits_command(number: int | None, as_json: bool) -> None:
     """
     with opened_catalog() as catalog:
         if number is not None:
-            report = _JsonReport() if as_json else _TextReport()
+            report = _JsonReport() if as_json else TextReport()
             for finding in catalog.findings(number):
                 report.add(finding)
             report.end(next(audit for audit in catalog.audits() if audit.id == number))
@@ -160,78 +159,15 @@ def audits_command(number: int | None, as_json: bool) -> None:
             echo_table([header, *map(_audit_row, catalog.audits())])
 
 
-def _outcomes(audit: Audit) -> str:
-    counts = [f"{count:,} {name}" for name, count in audit.counts.items() if name != "total"]
-    if skipped := sum(count for why, count in audit.skipped.items() if why != FRESH):
-        counts.append(f"{skipped:,} skipped")
-    return ", ".join(counts) or ("nothing was due" if FRESH in audit.skipped else "no files")
-
-
 def _audit_row(audit: Audit) -> tuple[str, ...]:
     start = str(audit.id), moment(audit.started), audit_result(audit), byte_size(audit.bytes)
-    return *start, _outcomes(audit), ", ".join(audit.sources)
+    return *start, outcomes_text(audit), ", ".join(audit.sources)
 
 
 def _audit_json(audit: Audit) -> dict[str, Any]:
     fields = asdict(audit)
     recorded = {"recorded": job_json(job)} if (job := fields.pop("job")) else {}
     return {"audit": fields.pop("id"), **fields, "passed": audit.passed, **recorded}
-
-
-class _TextReport:
-    def __init__(self) -> None:
-        self._kinds: set[str] = set()
-
-    def add(self, finding: Finding) -> None:
-        is_left_over = finding.verdict == "new" and finding.cause
-        self._kinds.add(_LEFT_OVER if is_left_over else finding.kind)
-        detail = finding.reason or (finding.old_path and f"was {finding.old_path}")
-        detail = f"{finding.cause}: {detail}" if finding.cause else detail
-        if finding.verdict == OFFLINE:
-            detail = f"volume {finding.volume}: {detail}"
-        detail = detail or (finding.ident and f"file {finding.ident}")
-        place = Location(path=finding.path, member=finding.member, offset=finding.offset)
-        line = f"{finding.verdict:<10}  {place}"
-        echo(f"{line}  ({detail})" if detail else line)
-
-    def end(self, audit: Audit) -> None:
-        for note in audit.notes:
-            echo(note)
-        if audit.id and audit.findings > audit.accepted and audit.kind == "audit":
-            echo(f"This is audit {audit.id}.")
-            for sentence in _advice(self._kinds, audit):
-                echo(sentence)
-        if audit.job:
-            echo_job(audit.job)
-        if audit.open_findings:
-            echo(open_findings_text(audit))
-        echo(f"{audit_result(audit).capitalize()}: {_outcomes(audit)}{_acceptance(audit)}.")
-
-
-def _advice(kinds: set[str], audit: Audit) -> Iterator[str]:
-    """It never suggests accepting what looks like damage."""
-    if "roots" in audit.options:
-        return
-    if "quick" in audit.options and kinds & {"corrupt", "suspect"}:
-        yield "Before a repair, audit the changed files without --quick."
-    if lost := [kind for kind in ("corrupt", "missing", "lacking") if kind in kinds]:
-        yield f"To restore what is {' or '.join(lost)}, run `filemend repair`."
-    if "suspect" in kinds:
-        yield "To restore what is suspect, run `filemend repair --edited PATH`."
-    if _LEFT_OVER in kinds:
-        yield "Remove the new files that are suspect, unless you have encrypted them yourself."
-    if "differs" in kinds:
-        yield "Where a mirror differs, give the path that is wrong to `filemend repair`."
-    if meant := ",".join(sorted(kinds & {"edited", "missing", "moved", "new", WRONG_SIZE})):
-        yield f"To take in what was meant, run `filemend audit --accept {meant} --from {audit.id}`."
-
-
-def _acceptance(audit: Audit) -> str:
-    if not (audit.job and audit.findings):
-        return ""
-    taken = "to be accepted" if audit.left == audit.findings and audit.accepted else "accepted"
-    left = audit.findings - audit.accepted
-    return f"; {audit.accepted:,} {taken}" + (f", {left:,} not accepted" if left else "")
 
 
 class _JsonReport:

@@ -31,8 +31,6 @@ from filemend._formats.registry import FORMATS
 from filemend._model.errors import InputError
 from filemend._model.fields import TEXT_FIELDS
 from filemend._model.job import JobOptions
-from filemend._model.messages import counted
-from filemend._model.outcomes import TRANSIENT_ERROR
 from filemend._rules.object_urls import OBJECT_SCHEMES
 
 
@@ -154,7 +152,7 @@ def _catalog_to_load(options: JobOptions) -> Iterator[Catalog]:
 @policy_options
 @job_options
 def import_command(inputs: tuple[str, ...], as_json: bool, **request: Any) -> int:
-    """Complete and correct files from observations of their bytes.
+    """Complete and correct files from a listing of their sizes, digests and types.
 
     Missing values are filled, and types that the bytes refute are replaced. A table only disputes a
     type that came from the bytes or an editor. Sizes and digests are never overwritten, and no file
@@ -217,11 +215,7 @@ def backfill_command(
         sources = tuple(source for source in sources if source not in indexes)
     with opened_catalog() as catalog:
         job = catalog.backfill(*sources, indexes=indexes, **request)
-    status = report(job, as_json)
-    if (files := job.counts.get(TRANSIENT_ERROR)) and job.id is not None:
-        advice = f"`filemend show {job.id}` says why, and --retry transient tries again."
-        click.echo(f"{counted(files, 'file')} met a transient error. {advice}", err=True)
-    return status
+    return report(job, as_json)
 
 
 def _is_index(source: str) -> bool:

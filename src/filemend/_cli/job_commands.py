@@ -6,12 +6,16 @@ import click
 from msgspec.structs import asdict
 
 from filemend._catalog.arguments import is_range, job_for, jobs_for
+from filemend._catalog.catalog import Catalog
 from filemend._catalog.display_text import decision_text, review_text
-from filemend._catalog.job_details import has_come_to_review, writes_of
+from filemend._catalog.job_details import accepted_edits, has_come_to_review, writes_of
+from filemend._catalog.job_summary import headline
+from filemend._cli.job_advice import next_step
 from filemend._cli.job_output import (
     change_json,
     echo_change,
     echo_job,
+    echo_job_in_full,
     echo_warning,
     exit_status,
     job_json,
@@ -24,9 +28,17 @@ from filemend._cli.options import (
     opened_catalog,
     stacked,
 )
-from filemend._cli.terminal import ExitStatus, echo, echo_json, echo_json_with, echo_table, moment
+from filemend._cli.terminal import (
+    ExitStatus,
+    advise,
+    echo,
+    echo_json,
+    echo_json_with,
+    echo_table,
+    moment,
+)
 from filemend._model.fields import CHANGEABLE
-from filemend._model.job import Job, JobOptions, Review
+from filemend._model.job import JobOptions, Review
 from filemend._model.outcomes import NEEDS_ATTENTION
 
 _about_a_job = stacked(click.argument("job", type=job_for), json_option, catalog_option)
@@ -105,8 +117,7 @@ def show_command(
             }
             echo_json_with(job_json(found) | firsts, "warnings", catalog.warnings(job))
             return
-        echo_job(found, in_full=True)
-        echo(f"Description: {found.description}")
+        echo_job_in_full(found, accepted_edits(catalog, found))
         for one in decisions:
             echo(f"At {moment(one.time)} UTC, {one.editor} {decision_text(one)}.")
         for change in changes:
@@ -130,7 +141,7 @@ def resume_command(job: int, as_json: bool) -> int:
     with opened_catalog() as catalog:
         resumed = catalog.resume(job)
         was_accepting = has_come_to_review(catalog, job)
-    status = report(resumed, as_json)
+        status = report(resumed, as_json, accepted_edits(catalog, resumed))
     # An accept leaves a job submitted only if it has skipped some of its editgroups.
     return _status_of_review(has_skipped=resumed.state == "submitted") if was_accepting else status
 
@@ -182,7 +193,7 @@ def accept_command(job: int, editor: str | None, as_json: bool) -> int:
     """
     with opened_catalog() as catalog:
         review = catalog.accept(job, editor=editor)
-        return _report_review("accept", review, catalog.job(job), as_json)
+        return _report_review("accept", review, catalog, job, as_json)
 
 
 @click.command("reject")
@@ -197,7 +208,7 @@ def reject_command(job: int, editor: str | None, as_json: bool) -> int:
     """
     with opened_catalog() as catalog:
         review = catalog.reject(job, editor=editor)
-        return _report_review("reject", review, catalog.job(job), as_json)
+        return _report_review("reject", review, catalog, job, as_json)
 
 
 @click.command("drop")
@@ -218,20 +229,27 @@ def drop_command(job: int, files: tuple[str, ...], as_json: bool, **request: Any
     """
     with opened_catalog() as catalog:
         review = catalog.drop(job, *files, **request)
-        return _report_review("drop", review, catalog.job(job), as_json)
+        return _report_review("drop", review, catalog, job, as_json)
 
 
-def _report_review(action: str, review: Review, job: Job, as_json: bool) -> int:
+def _report_review(
+    action: str, review: Review, catalog: Catalog, number: int, as_json: bool
+) -> int:
+    job = catalog.job(number)
     if as_json:
         echo_json(job_json(job) | asdict(review))
     else:
-        echo(review_text(action, review, job.id or 0))
+        if action == "accept" and (line := headline(job, accepted_edits(catalog, job))):
+            echo(line)
+        advise(review_text(action, review, number))
         if review.skipped:
-            echo(
+            advise(
                 f"Drop the edits in conflict with `filemend drop {job.id} --conflicts` and accept "
                 f"again, or close their editgroups with `filemend reject {job.id}`. "
                 "Run the job's command again to redo them."
             )
+        elif step := next_step(job):
+            advise(step)
     if job.mirror_findings:
         return ExitStatus.NEEDS_A_LOOK
     return _status_of_review(has_skipped=bool(review.skipped))

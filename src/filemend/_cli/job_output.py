@@ -15,15 +15,16 @@ from filemend._catalog.display_text import (
     type_pairs,
     warning_counts,
 )
+from filemend._catalog.job_summary import exceptions, headline
+from filemend._cli.job_advice import advice, next_step
 from filemend._cli.options import catalog_location
-from filemend._cli.terminal import ExitStatus, echo, echo_json, echo_table
+from filemend._cli.terminal import ExitStatus, advise, echo, echo_json, echo_table
 from filemend._model.credentials import without_credentials
 from filemend._model.history import Change
 from filemend._model.job import (
-    AUDIT,
     PUSH_KINDS,
     REPLICATE,
-    WAIVE,
+    VOLUME_KINDS,
     FileWarning,
     Forecast,
     Job,
@@ -31,19 +32,20 @@ from filemend._model.job import (
 )
 from filemend._model.location import Location
 from filemend._model.messages import byte_size, counted, duration, printable
-from filemend._model.outcomes import EXISTS, MISSING_FIELD, NEEDS_ATTENTION, SOURCE_ERRORS
+from filemend._model.outcomes import MISSING_FIELD, NEEDS_ATTENTION, SOURCE_ERRORS
 from filemend._rules.urls import names_an_api
 
 _PAIRS_SHOWN = 10
 _LOCATIONS_SHOWN = 20
+_COMPLETING = "load", "import", "backfill"
 
 
-def report(job: Job, as_json: bool) -> int:
+def report(job: Job, as_json: bool, accepted: int | None = None) -> int:
     """Prints what a job has done, and gives the exit status."""
     if as_json:
         echo_json(job_json(job))
     else:
-        echo_job(job)
+        echo_job(job, accepted)
         if job.id and names_an_api(catalog_location()):
             echo(f"It is job {job.id} only with this --catalog, on this machine.")
     return exit_status(job)
@@ -67,28 +69,58 @@ def job_json(job: Job) -> dict[str, Any]:
     return {"job": fields.pop("id"), **fields}
 
 
-def echo_job(job: Job, *, in_full: bool = False) -> None:
-    """In full, it has every pair of types, and the caller goes on to list the warnings."""
-    seconds = duration(job.timings.get("total", 0))
+def echo_job(job: Job, accepted: int | None = None) -> None:
+    """What happened, what needs a look, and what to do next. `accepted` is as for `headline`."""
+    _echo_summary(job, accepted, _PAIRS_SHOWN)
     if job.forecast:
-        echo(f"Dry run of {job.kind}, in {seconds}. Nothing was changed.")
-    else:
-        echo(f"Job {job.id} ({job.kind}, by {job.editor}): {job.state}, after {seconds}.")
-    echo_table([("total", job.counts["total"]), *outcomes_of(job)], indent="  ")
+        if job.forecast.rows and job.kind not in (REPLICATE, *PUSH_KINDS, *VOLUME_KINDS):
+            _echo_forecast(job, job.forecast)
+        echo("That was a dry run. Nothing was changed.")
+        return
+    if job.incomplete and job.state == "done" and job.kind in _COMPLETING:
+        verb = "lacks" if job.incomplete == 1 else "lack"
+        files = counted(job.files or 0, "file")
+        echo(f"{job.incomplete:,} of {files} still {verb} a size, a digest or a type.")
+    advise(" ".join([f"Job {job.id} took {duration(job.timings.get('total', 0))}.", *advice(job)]))
+
+
+def echo_job_in_full(job: Job, accepted: int | None) -> None:
+    """With its bookkeeping, and every pair of types. The caller goes on to list the warnings."""
+    seconds = duration(job.timings.get("total", 0))
+    echo(f"Job {job.id} ({job.kind}, by {job.editor}): {job.state}, after {seconds}.")
+    echo(f"Description: {job.description}")
+    _echo_summary(job, accepted, None)
+    if job.state != "done" and (step := next_step(job)):
+        advise(step)
+    outcomes = ", ".join(f"{outcome} {count:,}" for outcome, count in outcomes_of(job))
+    echo(f"Outcomes: {outcomes + ', ' * bool(outcomes)}total {job.counts['total']:,}.")
     if job.changes:
         fields = ", ".join(f"{name} {files:,}" for name, files in job.changes.items())
         echo(f"{counted(job.edits, 'edit')} in {counted(job.editgroups, 'editgroup')}: {fields}.")
-    _echo_types_and_warnings(job, in_full)
-    for note in job.notes:
-        echo(note)
+    if job.edits and job.bytes_before is not None and job.bytes_after is not None:
+        before, after = byte_size(job.bytes_before), byte_size(job.bytes_after)
+        if before != after:
+            echo(f"The catalog went from {before} to {after}.")
+
+
+def _echo_summary(job: Job, accepted: int | None, most_pairs: int | None) -> None:
+    if line := headline(job, accepted):
+        echo(line)
+    _echo_pairs(type_pairs(job.corrections), most_pairs)
+    for line in *job.notes, *exceptions(job):
+        advise(line)
+    _echo_warnings(job, most_pairs)
     for name in job.empty_inputs:
         echo(f"There is no row or file in {name}.")
     if _has_only_partial_rows(job):
-        echo("No row has all that a load needs. `filemend show` says what each lacks.")
-    if not job.forecast:
-        _echo_results(job)
-    elif job.kind not in (REPLICATE, *PUSH_KINDS):
-        _echo_forecast(job, job.forecast)
+        how = f"`filemend show {job.id}`" if job.id else "--rejects FILE"
+        advise(f"No row has all that a load needs. {how} says what each lacks.")
+    if job.error:
+        echo(f"It stopped with: {job.error}")
+    if job.reversal:
+        echo(reversal_text(job.reversal))
+    if partial := partial_text(job):
+        echo(partial)
 
 
 def _diff_json(diff: Mapping[str, tuple[Any, Any]]) -> dict[str, Any]:
@@ -171,21 +203,15 @@ def _diff_lines(change: FieldChange) -> list[str]:
     return lines or ["(put in another order)"]
 
 
-def _echo_types_and_warnings(job: Job, in_full: bool) -> None:
-    most, counts = None if in_full else _PAIRS_SHOWN, warning_counts(job)
-    is_marked = "content_scope" in job.changes
-    if job.corrections:
-        echo("Types replaced:")
-        _echo_pairs(type_pairs(job.corrections), most)
+def _echo_warnings(job: Job, most: int | None) -> None:
+    counts, is_marked = warning_counts(job), "content_scope" in job.changes
     if files := counts.get("disputed"):
         echo(f"Types disputed and kept, in {counted(files, 'file')} (stored -> observed):")
         _echo_pairs(type_pairs(job.disputes), most)
         echo("To replace them, run it again with --replace-disputed; add --submit to review first.")
     if files := counts.get("truncated"):
-        advice = " With --mark-truncated, such files get content_scope=truncated."
-        echo(f"Truncated: {counted(files, 'file')}.{advice * (not is_marked)}")
-    if counts and job.id is not None and not in_full:
-        echo(f"`filemend show {job.id}` lists the {' and '.join(counts)} files.")
+        remedy = " With --mark-truncated, such files get content_scope=truncated."
+        echo(f"Truncated: {counted(files, 'file')}.{remedy * (not is_marked)}")
 
 
 def _echo_pairs(pairs: list[tuple[str, str, int]], most: int | None) -> None:
@@ -193,39 +219,6 @@ def _echo_pairs(pairs: list[tuple[str, str, int]], most: int | None) -> None:
     if rest := pairs[len(rows) :]:
         rows.append((sum(files for *_, files in rest), f"in {counted(len(rest), 'rarer pair')}"))
     echo_table(rows, indent="  ")
-
-
-def _echo_results(job: Job) -> None:
-    if job.kind == "undo" and (files := job.changes.get("state")):
-        echo(f"It deletes, restores or unmerges {counted(files, 'file')}.")
-    if job.edits and job.bytes_before is not None and job.bytes_after is not None:
-        before, after = byte_size(job.bytes_before), byte_size(job.bytes_after)
-        if before != after:
-            echo(f"The catalog went from {before} to {after}.")
-    if job.state == "done" and job.files and job.kind not in (AUDIT, REPLICATE, WAIVE, *PUSH_KINDS):
-        echo(f"{job.incomplete:,} of {counted(job.files, 'file')} still lack a value.")
-    elif job.state == "done" and job.files == 0:
-        echo(_why_no_files(job))
-    if job.error:
-        echo(f"It stopped with: {job.error}")
-    if job.state == "submitted":
-        echo(
-            f"Review it with `filemend show {job.id}`, then `accept {job.id}` or `reject {job.id}`."
-        )
-    if job.reversal:
-        echo(reversal_text(job.reversal))
-    if partial := partial_text(job):
-        echo(partial)
-
-
-def _why_no_files(job: Job) -> str:
-    if job.kind == "undo" and job.edits:
-        return f"No file is left. `filemend undo {job.id}` brings them back."
-    if job.kind == "load" and EXISTS in job.counts:
-        return "These files have been deleted. Only undoing that brings them back."
-    if job.kind == "load":
-        return "The input gave no file, and the catalog is empty."
-    return "The catalog is empty. `filemend load` creates files."
 
 
 def _echo_forecast(job: Job, forecast: Forecast) -> None:

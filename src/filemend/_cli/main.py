@@ -10,30 +10,59 @@ from typing import NoReturn
 import click
 
 from filemend._cli.options import connections_option, contact_option
-from filemend._cli.terminal import ExitStatus, abandon_output, prepare_streams
+from filemend._cli.terminal import ExitStatus, abandon_output, for_named_catalog, prepare_streams
 from filemend._model.credentials import without_credentials
 from filemend._model.errors import FilemendError, UsageError
 from filemend._model.idents import without_tokens
 from filemend._model.program import NAME, OBJECTS_BETWEEN_COLLECTIONS, VERSION
 
-# Each command is `NAME_command` in its module, which is imported only when the command is used.
-_MODULES = {
-    "init": "admin_commands",
-    "load": "edit_commands",
-    "status": "query_commands",
-    "import": "edit_commands",
-    "scan": "scan_command",
-    **dict.fromkeys(["backfill", "clean", "set", "push"], "edit_commands"),
-    **dict.fromkeys(["audit", "audits"], "audit_commands"),
-    "repair": "repair_command",
-    "replicate": "replicate_command",
-    **dict.fromkeys(["volumes", "volume"], "volume_commands"),
-    "report": "report_command",
-    **dict.fromkeys(["get", "history", "export"], "query_commands"),
-    **dict.fromkeys(["jobs", "show", "resume", "undo", "accept", "reject", "drop"], "job_commands"),
-    **dict.fromkeys(["verify", "copy", "editor"], "admin_commands"),
-    "serve": "serve_command",
+# By task: each command's module, and its line in the help. The command is `NAME_command` there, and
+# the module is imported only when the command is used.
+_TASKS = {
+    "Catalog files": {
+        "load": ("edit_commands", "Add the files of a folder, a bucket or a listing."),
+        "scan": ("scan_command", "Print sizes, digests and types, without a catalog."),
+    },
+    "Complete and correct the catalog": {
+        "import": ("edit_commands", "Fill gaps and correct types from a listing."),
+        "backfill": ("edit_commands", "Fill gaps and correct types from the bytes."),
+        "clean": ("edit_commands", "Tidy URLs, merge duplicates, or restore types."),
+        "set": ("edit_commands", "Set fields on the files that you select."),
+        "push": ("edit_commands", "Write corrections back to a bucket or to bags."),
+    },
+    "Keep the files safe": {
+        "audit": ("audit_commands", "Check the files against the catalog."),
+        "audits": ("audit_commands", "List past audits, or print one."),
+        "repair": ("repair_command", "Restore damaged and lost files from another copy."),
+        "replicate": ("replicate_command", "Make or update a verified mirror of a volume."),
+        "volumes": ("volume_commands", "List the loaded folders and buckets."),
+        "volume": ("volume_commands", "Rename, shelve, move or retire one of them."),
+    },
+    "Look things up": {
+        "status": ("query_commands", "Count the files, and say whether all is well."),
+        "report": ("report_command", "Sum up formats, copies and checks."),
+        "get": ("query_commands", "Print one file and its locations."),
+        "history": ("query_commands", "Print a file's edits, checks and repairs."),
+        "export": ("query_commands", "Write out files, locations or corrections."),
+        "serve": ("serve_command", "Serve the web site and the API."),
+    },
+    "Review and undo jobs": {
+        "jobs": ("job_commands", "List the jobs. Every change is one."),
+        "show": ("job_commands", "Print a job's edits and rejects."),
+        "resume": ("job_commands", "Finish a job that was interrupted."),
+        "undo": ("job_commands", "Reverse a job."),
+        "accept": ("job_commands", "Apply a job that waits for review."),
+        "reject": ("job_commands", "Close such a job without applying it."),
+        "drop": ("job_commands", "Take some edits out of such a job."),
+    },
+    "Look after the catalog": {
+        "init": ("admin_commands", "Create an empty catalog, or upgrade one."),
+        "verify": ("admin_commands", "Check the catalog itself for damage."),
+        "copy": ("admin_commands", "Back up the catalog, or move it to PostgreSQL."),
+        "editor": ("admin_commands", "Manage the people and bots that edit."),
+    },
 }
+_MODULES = {name: module for task in _TASKS.values() for name, (module, _) in task.items()}
 
 
 class _Commands(click.Group):
@@ -46,6 +75,21 @@ class _Commands(click.Group):
             module = import_module(f"filemend._cli.{_MODULES[name]}")
             self.add_command(getattr(module, f"{name}_command"))
         return super().get_command(ctx, cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _MODULES))
+        for task, commands in _TASKS.items():
+            with formatter.section(task):
+                formatter.write_dl(
+                    [(name.ljust(width), line) for name, (_, line) in commands.items()]
+                )
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except FilemendError as error:
+            error.args = (for_named_catalog(str(error)),)
+            raise
 
 
 def _show_version(ctx: click.Context, _: click.Parameter, is_given: bool) -> None:
@@ -75,7 +119,14 @@ def _show_version(ctx: click.Context, _: click.Parameter, is_given: bool) -> Non
 )
 @click.pass_context
 def filemend(ctx: click.Context, catalog: str | None) -> None:
-    """Keep a catalog of files with its history, and complete and correct it in bulk.
+    """Keep a catalog of files with its history, check it against their bytes, and repair copies.
+
+    \b
+    Four commands take files in, and only `load` creates any in the catalog:
+      load      reads a folder, a bucket or a listing, and adds its files
+      import    reads a listing, and completes files that the catalog has
+      backfill  reads the bytes, and completes files that the catalog has
+      scan      reads the bytes, and only prints a listing, for load or import
 
     \b
     Example:

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from filemend._cli.job_output import change_json, echo_change, location_json
 from filemend._cli.options import catalog_option, json_option, opened_catalog, where_option
-from filemend._cli.terminal import ExitStatus, echo, echo_json, echo_table, moment
+from filemend._cli.terminal import ExitStatus, advise, echo, echo_json, echo_table, moment
 from filemend._formats.registry import EXPORT_FORMATS, OTHER_EXPORTS
 from filemend._model.credentials import without_credentials
 from filemend._model.dump_line import whole_line
@@ -68,7 +68,7 @@ def status_command(
             *((f"  missing {name}", files) for name, files in status.missing.items()),
             ("editgroups", status.editgroups),
             ("changelog", status.changelog),
-            ("on disk", byte_size(status.bytes)),
+            ("catalog's size", byte_size(status.bytes)),
         ]
     )
     if health:
@@ -76,7 +76,7 @@ def status_command(
         echo_table(_fixity_rows(health))
         echo()
         for line in health.verdict, *(one.advice for one in health.problems):
-            echo(line)
+            advise(line)
     return ExitStatus.DONE
 
 

@@ -11,8 +11,8 @@ from filemend._cli.options import (
     json_option,
     opened_catalog,
 )
-from filemend._cli.terminal import ExitStatus, echo, echo_json_with
-from filemend._model.messages import printable
+from filemend._cli.terminal import ExitStatus, advise, echo, echo_json_with
+from filemend._model.messages import counted, printable
 from filemend._model.repair import Repair
 
 
@@ -45,12 +45,10 @@ def repair_command(paths: tuple[str, ...], dry_run: bool, as_json: bool, **how: 
       filemend repair --into-empty drive
     """
 
-    def name(outcome: str) -> str:
-        return "restorable" if dry_run and outcome == "restored" else outcome
-
     def tell(repair: Repair) -> None:
         if not as_json:
-            echo(f"{name(repair.outcome):<12}  {repair.location}  ({repair})")
+            name = "restorable" if dry_run and repair.outcome == "restored" else repair.outcome
+            advise(f"{name:<12}  {repair.location}  ({repair})")
 
     with opened_catalog() as catalog:
         repairs = catalog.repair(*paths, dry_run=dry_run, found=tell, **how)
@@ -59,17 +57,28 @@ def repair_command(paths: tuple[str, ...], dry_run: bool, as_json: bool, **how: 
         fields = {"dry_run": dry_run, "counts": {"total": len(repairs), **counts}}
         echo_json_with(fields, "repairs", map(_repair_json, repairs))
     elif repairs:
-        outcomes = ", ".join(f"{count:,} {name(outcome)}" for outcome, count in counts.items())
-        echo(f"{'Dry run' if dry_run else 'Repair'}: {outcomes}.")
-        if "edited" in counts and not how["edited"]:
-            echo(
-                "To take those changes back, run `filemend repair --edited PATH`. To keep them, "
-                "accept them with `filemend audit --accept`."
-            )
+        _echo_summary(counts, dry_run, may_take_edits_back=not how["edited"])
     else:
         echo("Nothing to repair: no check has found a location there corrupt or missing.")
     is_settled = all(repair.is_settled for repair in repairs)
     return ExitStatus.DONE if is_settled else ExitStatus.NEEDS_A_LOOK
+
+
+def _echo_summary(counts: dict[str, int], dry_run: bool, *, may_take_edits_back: bool) -> None:
+    restored = counts.get("restored", 0)
+    files = counted(restored, "file") if restored else "nothing"
+    echo(f"Would restore {files}." if dry_run else f"Restored {files}.")
+    if left := [f"{count:,} {name}" for name, count in counts.items() if name != "restored"]:
+        echo(f"Left alone: {', '.join(left)}.")
+    if "edited" in counts and may_take_edits_back:
+        advise(
+            "To take those changes back, run `filemend repair --edited PATH`. To keep them, "
+            "accept them with `filemend audit --accept KIND`."
+        )
+    if dry_run:
+        echo("That was a dry run. Nothing was changed.")
+    elif restored:
+        advise("`filemend status --check` says whether all is well now.")
 
 
 def _repair_json(repair: Repair) -> dict[str, Any]:

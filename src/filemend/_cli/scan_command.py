@@ -85,17 +85,23 @@ def scan_command(
 
 class _Tally:
     def __init__(self) -> None:
-        self.observations = self.size = self.damages = 0
+        self.files = self.captures = self.size = self.damages = 0
         self.flaws: Counter[str] = Counter()
 
     def add(self, batch: "ScanBatch") -> None:
-        self.observations += len(batch.observations)
+        captures = sum(
+            bool(seen.place and seen.place.offset is not None) for seen in batch.observations
+        )
+        self.captures += captures
+        self.files += len(batch.observations) - captures
         self.size += sum(seen.size or 0 for seen in batch.observations)
         self.flaws.update(seen.flaw for seen in batch.observations if seen.flaw)
         self.damages += len(batch.damages)
 
     def summary(self) -> str:
-        text = f"{counted(self.observations, 'observation')}, {byte_size(self.size)}"
+        kinds = ("file", self.files), ("capture", self.captures)
+        read = " and ".join(counted(count, noun) for noun, count in kinds if count) or "0 files"
+        text = f"Read {read}, {byte_size(self.size)}"
         if self.flaws:
             flaws = (f"{count:,} {flaw}" for flaw, count in self.flaws.most_common())
             text += f" ({', '.join(flaws)})"

@@ -2,6 +2,8 @@
 
 import io
 import os
+import re
+import shlex
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,6 +19,7 @@ from filemend._model.errors import FilemendError
 from filemend._model.messages import Notice, Progress, Watcher, duration, printable
 
 _SECONDS_BETWEEN_LOG_LINES = 10
+_SUGGESTION = re.compile(r"(?<=`)filemend (?![^`]*--catalog)[^`]+(?=`)")
 
 
 class ExitStatus(IntEnum):
@@ -46,8 +49,22 @@ def echo(line: str = "") -> None:
     click.echo(_text(line))
 
 
+def advise(line: str) -> None:
+    """For a line that may suggest a command."""
+    echo(for_named_catalog(line))
+
+
+def for_named_catalog(text: str) -> str:
+    """Without the --catalog that was given, a pasted `undo 2` would reverse another's job 2."""
+    context = click.get_current_context(silent=True)
+    if not (named := context and context.find_root().obj):
+        return text
+    option = f" --catalog {shlex.quote(without_credentials(named))}"
+    return _SUGGESTION.sub(lambda command: command[0] + option, text)
+
+
 def echo_notice(notice: Notice) -> None:
-    click.echo(_text(notice.message), err=True)
+    click.echo(_text(for_named_catalog(notice.message)), err=True)
 
 
 def echo_table(rows: Iterable[Sequence[Any]], indent: str = "") -> None:
@@ -90,7 +107,7 @@ def watching() -> Iterator[Watcher]:
 
         def watch(event: Progress | Notice) -> None:
             if isinstance(event, Notice):
-                console.out(_text(event.message), highlight=False)
+                console.out(_text(for_named_catalog(event.message)), highlight=False)
             else:
                 description = meter.describe(event)
                 display.update(

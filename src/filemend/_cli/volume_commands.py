@@ -5,10 +5,10 @@ from typing import Any
 import click
 from msgspec.structs import asdict
 
-from filemend._cli.job_output import exit_status, report
+from filemend._cli.job_output import report
 from filemend._cli.options import catalog_option, job_options, json_option, opened_catalog
-from filemend._cli.terminal import echo, echo_json, echo_table, moment
-from filemend._model.job import Job, JobOptions
+from filemend._cli.terminal import advise, echo, echo_json, echo_table, moment
+from filemend._model.job import JobOptions
 from filemend._model.messages import byte_size, counted, printable
 from filemend._model.volume import Volume
 
@@ -30,7 +30,7 @@ def volumes_command(retired: bool, as_json: bool) -> None:
         echo_json([asdict(one) | {"address": printable(one.address)} for one in volumes])
         return
     if not volumes:
-        echo("There is no volume. `filemend load` makes one of a folder or a bucket prefix.")
+        advise("There is no volume. `filemend load` makes one of a folder or a bucket prefix.")
         return
     header = "volume", "address", "storage", "state", "files", "bytes", "findings"
     echo_table([(*header, "oldest check (UTC)"), *map(_row, volumes)])
@@ -40,7 +40,7 @@ def volumes_command(retired: bool, as_json: bool) -> None:
             echo(f"{one.name} is a mirror of {one.mirror_of}{behind}.")
         if one.reason:
             advice = "" if one.is_removable else one.advice
-            echo(f"{one.name} is offline: {one.reason}. {advice}".rstrip())
+            advise(f"{one.name} is offline: {one.reason}. {advice}".rstrip())
 
 
 def _row(volume: Volume) -> tuple[object, ...]:
@@ -99,7 +99,7 @@ def set_command(volume: str, as_json: bool, **changes: Any) -> int:
                 raise click.UsageError(message.replace("_", "-"))
             changes[name] = ""
     with opened_catalog() as catalog:
-        return _report(catalog.set_volume(volume, **changes), as_json)
+        return report(catalog.set_volume(volume, **changes), as_json)
 
 
 @volume_command.command("move")
@@ -117,7 +117,7 @@ def move_command(volume: str, path: str, options: JobOptions, as_json: bool) -> 
       filemend audit
     """
     with opened_catalog() as catalog:
-        return _report(catalog.move_volume(volume, path, options=options), as_json)
+        return report(catalog.move_volume(volume, path, options=options), as_json)
 
 
 @volume_command.command("retire")
@@ -134,16 +134,4 @@ def retire_command(volume: str, options: JobOptions, as_json: bool) -> int:
       filemend volume retire shelf
     """
     with opened_catalog() as catalog:
-        return _report(catalog.retire_volume(volume, options=options), as_json)
-
-
-def _report(job: Job, as_json: bool) -> int:
-    if as_json:
-        return report(job, as_json)
-    for note in job.notes:
-        echo(note)
-    if job.id is None:
-        echo("That was a dry run. Nothing was changed.")
-    else:
-        echo(f"That was job {job.id}. `filemend undo {job.id}` reverses it.")
-    return exit_status(job)
+        return report(catalog.retire_volume(volume, options=options), as_json)

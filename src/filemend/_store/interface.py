@@ -179,6 +179,9 @@ class Jobs(Protocol):
     ) -> list[Job]:
         """Jobs, or those of the editor with that name, newest first."""
 
+    def accepted_edits(self, job: Job) -> int:
+        """How many of its edits took effect, whether or not they were undone since."""
+
     def recipe(self, job_id: int) -> str: ...
 
     def checkpoint(self, job_id: int) -> Checkpoint:

@@ -23,10 +23,10 @@ def test_each_kind_of_finding_is_listed_once_and_nothing_changes(drive):
     os.mkfifo(drive.path / "pipe")
     before = drive.catalog.status()
     printed = filemend("audit", "drive", status=3).stdout.splitlines()
-    *lines, number, repair, accept, _, summary = printed
+    *lines, number, repair, accept, _, _, summary = printed
     assert number == "This is audit 2."
     assert repair == "To restore what is missing, run `filemend repair`."
-    assert accept.endswith("`filemend audit --accept edited,missing,moved,new --from 2`.")
+    assert accept.endswith("`filemend audit --accept edited,moved,new --from 2`.")
     wanted = dict(new="born", missing="lost", unreadable="pipe", changed="rots", moved="went")  # noqa: C408
     assert [line.split()[:2] for line in lines] == [
         [verdict, str(drive.path / name)] for verdict, name in wanted.items()

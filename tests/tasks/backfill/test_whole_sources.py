@@ -54,8 +54,8 @@ def test_gaps_are_filled_types_corrected_and_all_is_undone(sample_on_each_back_e
     assert sample.evidence(sha1(paper(0)))["path"] == str(sample.folder / "papers/0000.pdf")
 
     again = sample.filemend("backfill", "crawl.warc.gz", "papers").stdout
-    assert "update" not in again
-    assert "1 of 3 files still lack a value" in again
+    assert again.startswith("Changed nothing.\n")
+    assert "1 of 3 files still lacks a size, a digest or a type" in again
     sample.filemend("undo", job["job"])
     assert sample.filemend.lines("export") == before
 

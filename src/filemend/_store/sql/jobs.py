@@ -110,6 +110,9 @@ class SqlJobs(Jobs):
                 found.add(id)
         return found
 
+    def accepted_edits(self, job: Job) -> int:
+        return self._editgroups.accepted_edits(job)
+
     def recipe(self, job_id: int) -> str:
         return str(self._db.rows(_SQL["recipe"], id=job_id)[0][0])
 
