@@ -155,6 +155,15 @@ def test_pasting_all_of_an_audits_advice_accepts_no_loss_and_no_damage(filemend,
     assert [one["cause"] for one in filemend.json("audit", status=3)["findings"]] == ["corrupt"]
 
 
+def test_pasting_the_advice_for_an_offline_volume_only_shelves_it(filemend, drive):
+    filemend("load", drive)
+    drive.rename(drive.with_name("away"))
+    for command in suggestions(filemend("audit", status=3).stdout):
+        filemend(*command, status=None)
+    (volume,) = filemend.json("volumes")
+    assert (volume["is_removable"], volume["address"]) == (True, str(drive))
+
+
 def test_an_accept_does_not_advise_on_what_it_has_taken(filemend, drive):
     filemend("load", drive)
     rot(drive / "b")
@@ -187,3 +196,7 @@ def test_the_help_lists_every_command_under_a_task_and_imports_none_of_them():
     assert listed == [one.info_name for one in commands() if one.parent and not one.parent.parent]
     assert "\nKeep the files safe:\n  audit " in result.stdout
     assert "filemend._catalog" not in result.stderr
+
+
+def test_the_help_offers_no_option_that_a_change_of_a_volume_refuses(filemend):
+    assert "--submit" not in filemend("volume", "move", "--help").stdout

@@ -108,7 +108,7 @@ def test_the_history_says_why_a_type_was_replaced_and_that_a_file_is_truncated(f
     assert filemend.json("get", ident(100))["content_scope"] == "truncated"
     assert "truncated" in filemend.json("history", ident(100))[0]["evidence"]
     why = filemend.json("history", ident(101))[0]["evidence"]["refuted"]
-    assert f"refuted {why}" in filemend("history", ident(101)).stdout
+    assert f"refuted: {why}" in filemend("history", ident(101)).stdout
 
 
 def test_load_counts_truncated_files_and_marks_them_when_asked(on_each_back_end):

@@ -179,6 +179,9 @@ def _revisions(kind: str, effects: Counter[str]) -> Iterator[_Deed]:
 
 def _changes_of_place(kind: str, effects: Counter[str]) -> Iterator[_Deed]:
     added, removed = effects["added_locations"], effects["removed_locations"]
+    if added and added == removed:
+        yield _Deed("update", counted(added, "location"))
+        return
     if added and not (kind == "load" and added == effects["created"]):
         yield _Deed("add", counted(added, "location"))
     if removed:

@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from filemend._cli.options import catalog_option, json_option, opened_catalog
-from filemend._cli.terminal import ExitStatus, echo, echo_json, echo_table
+from filemend._cli.terminal import ExitStatus, echo, echo_json, echo_notice, echo_table
 from filemend._model.history import Editor
-from filemend._model.messages import counted
+from filemend._model.messages import Notice, counted
 from filemend._query.quantities import parse_moment
 
 
@@ -63,7 +63,7 @@ def copy_command(destination: str) -> None:
     """
     with opened_catalog() as catalog:
         catalog.copy(destination)
-    click.echo("The copy is complete.", err=True)
+    echo_notice(Notice(message=f"Copied the catalog to {destination}."))
 
 
 @click.group("editor")

@@ -191,7 +191,7 @@ def echo_warning(warning: FileWarning) -> None:
 
 def _evidence_text(evidence: Any) -> str:
     if isinstance(evidence, dict):
-        return ", ".join(f"{name} {spelled(value)}" for name, value in evidence.items())
+        return "; ".join(f"{name}: {spelled(value)}" for name, value in evidence.items())
     return spelled(evidence)
 
 

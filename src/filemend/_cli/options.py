@@ -176,7 +176,12 @@ def opened_catalog(*, create: bool = False, watcher: Watcher | None = None) -> I
         yield catalog
 
 
-def job_options(command: Command) -> Command:
+def whole_job_options(command: Command) -> Command:
+    """For a job that refuses --limit and --submit. It says why, so they are only hidden."""
+    return job_options(command, is_whole=True)
+
+
+def job_options(command: Command, *, is_whole: bool = False) -> Command:
     """Gives a command `options`, a JobOptions, and `as_json`; and lets it name a catalog."""
 
     @stacked(
@@ -192,9 +197,10 @@ def job_options(command: Command) -> Command:
             "--limit",
             type=int,
             metavar="N",
+            hidden=is_whole,
             help="Only the first N rows, or the next N files not yet tried.",
         ),
-        click.option("--submit", is_flag=True, help="Leave the edits for review."),
+        click.option("--submit", is_flag=True, hidden=is_whole, help="Leave the edits for review."),
         click.option(
             "--batch-size", default=100, metavar="N", help="Edits per editgroup. Default: 100."
         ),

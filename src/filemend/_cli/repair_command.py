@@ -15,6 +15,8 @@ from filemend._cli.terminal import ExitStatus, advise, echo, echo_json_with
 from filemend._model.messages import counted, printable
 from filemend._model.repair import Repair
 
+_IN_WORDS = {"differs": "different in a mirror", "no-good-copy": "with no good copy"}
+
 
 @click.command("repair")
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(readable=False))
@@ -65,11 +67,15 @@ def repair_command(paths: tuple[str, ...], dry_run: bool, as_json: bool, **how: 
 
 
 def _echo_summary(counts: dict[str, int], dry_run: bool, *, may_take_edits_back: bool) -> None:
-    restored = counts.get("restored", 0)
-    files = counted(restored, "file") if restored else "nothing"
-    echo(f"Would restore {files}." if dry_run else f"Restored {files}.")
-    if left := [f"{count:,} {name}" for name, count in counts.items() if name != "restored"]:
-        echo(f"Left alone: {', '.join(left)}.")
+    left = dict(counts)
+    restored, intact = left.pop("restored", 0), left.pop("intact", 0)
+    if restored:
+        echo(f"{'Would restore' if dry_run else 'Restored'} {counted(restored, 'file')}.")
+    if intact:
+        echo(f"Found {counted(intact, 'file')} intact again.")
+    if left:
+        named = (f"{count:,} {_IN_WORDS.get(name, name)}" for name, count in left.items())
+        echo(f"{'Would not restore' if dry_run else 'Not restored'}: {', '.join(named)}.")
     if "edited" in counts and may_take_edits_back:
         advise(
             "To take those changes back, run `filemend repair --edited PATH`. To keep them, "

@@ -6,7 +6,7 @@ import click
 from msgspec.structs import asdict
 
 from filemend._cli.job_output import report
-from filemend._cli.options import catalog_option, job_options, json_option, opened_catalog
+from filemend._cli.options import catalog_option, json_option, opened_catalog, whole_job_options
 from filemend._cli.terminal import advise, echo, echo_json, echo_table, moment
 from filemend._model.job import JobOptions
 from filemend._model.messages import byte_size, counted, printable
@@ -82,7 +82,7 @@ def volume_command() -> None:
 @click.option("--no-storage", is_flag=True, help="Take that label away.")
 @click.option("--mirror-of", metavar="VOLUME", help="The volume whose files it is meant to hold.")
 @click.option("--no-mirror", is_flag=True, help="It is not a mirror, whatever its files suggest.")
-@job_options
+@whole_job_options
 def set_command(volume: str, as_json: bool, **changes: Any) -> int:
     """Rename a volume, mark it as removable, or say what it is stored on or a mirror of.
 
@@ -105,7 +105,7 @@ def set_command(volume: str, as_json: bool, **changes: Any) -> int:
 @volume_command.command("move")
 @click.argument("volume")
 @click.argument("path", type=click.Path())
-@job_options
+@whole_job_options
 def move_command(volume: str, path: str, options: JobOptions, as_json: bool) -> int:
     """Say that a volume's files are now at PATH, a folder or a bucket prefix. It copies nothing.
 
@@ -122,7 +122,7 @@ def move_command(volume: str, path: str, options: JobOptions, as_json: bool) -> 
 
 @volume_command.command("retire")
 @click.argument("volume")
-@job_options
+@whole_job_options
 def retire_command(volume: str, options: JobOptions, as_json: bool) -> int:
     """Give a volume up, online or not, and say which files then have no copy.
 

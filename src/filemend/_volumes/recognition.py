@@ -6,6 +6,7 @@ sample must be known by size and time. An empty folder is never taken for a volu
 locations.
 """
 
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -66,10 +67,11 @@ class Presence(Struct, frozen=True):
     @property
     def advice(self) -> str | None:
         """What to do if it is offline."""
+        name = shlex.quote(self.volume.name)
         return self.reason and (
-            "Connect it. If it is kept on a shelf, run `filemend volume set --removable`; "
-            "if its files were moved or copied anew, `filemend volume move`; "
-            "if it is gone for good, `filemend volume retire`."
+            f"Connect it. If it is kept on a shelf, run `filemend volume set {name} --removable`. "
+            f"If its files have moved, run `filemend volume move {name} PATH`. "
+            "If it is gone for good, `filemend volume retire VOLUME` gives it up."
         )
 
 
