@@ -1,9 +1,7 @@
 """The manual's commands are run, its links followed, and its reference compared with `--help`."""
 
 import gzip
-import hashlib
 import re
-import shlex
 import subprocess
 import sys
 
@@ -16,7 +14,7 @@ from tests.support.packages import make_bag
 from tests.support.reference import commands, reference
 from tests.support.samples import body, dumped, jsonl, row
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 DEMO = [sys.executable, ROOT / "examples" / "demo.py"]
 BOT = "backfill-bot"
 
@@ -64,45 +62,22 @@ def test_the_readme_can_be_followed(reader):
     assert len(reader.json("jobs")) > 3
 
 
-def test_the_runbook_can_be_followed(reader):
-    reader("load", "file_export.json.gz")
-    before = reader("export").stdout
-    follow(reader, "docs/runbook.md")
-    assert reader.json("show", 2)["counts"] == {"total": 8, "update": 8}
-    assert reader("export").stdout == before
-    assert [one["name"] for one in reader.json("editor", "list") if one["is_bot"]] == [BOT]
-
-
 def test_the_move_from_fatcat_can_be_followed(reader):
-    follow(reader, "docs/from-fatcat.md")
+    follow(reader, "docs/reference/fatcat.md")
     assert reader.json("status")["files"] == 9
-
-
-def test_the_recipes_for_bags_and_a_repository_can_be_followed(reader):
-    *_, for_bags, for_a_repository = blocks("docs/recipes.md", "sh")
-    bag = make_bag(reader.folder / "deposits" / "one")
-    md5 = hashlib.md5(archives.pdf(1)).hexdigest()
-    (reader.folder / "export.csv").write_text(f"record,md5,mimetype\nr1,{md5},image/png\n")
-    (reader.folder / "storage").mkdir()
-    (reader.folder / "storage" / "blob").write_bytes(archives.pdf(1))
-    for line in (for_a_repository + for_bags).splitlines():
-        reader(*shlex.split(line)[1:])
-    _, row = (reader.folder / "corrections.csv").read_text().splitlines()
-    assert row.startswith(f"r1,{reader.folder}/storage/blob,mimetype,image/png,application/pdf,")
-    assert (bag / "manifest-sha512.txt").exists()
 
 
 def test_the_pipeline_from_fatcat_edits_as_the_bot(reader):
     need_program("pv"), need_program("parallel")
     reader("load", "file_export.json.gz")
-    command = ["bash", "-o", "pipefail", "-c", blocks("docs/from-fatcat.md", "sh")[-1]]
+    command = ["bash", "-o", "pipefail", "-c", blocks("docs/reference/fatcat.md", "sh")[-1]]
     subprocess.run(command, cwd=reader.folder, env=reader.env, capture_output=True, check=True)
     assert {job["editor"] for job in reader.json("jobs") if job["kind"] == "import"} == {BOT}
     assert reader.json("status")["incomplete"] == 1
 
 
 def test_the_python_examples_run(reader):
-    examples = "\n".join(blocks("docs/python.md", "python"))
+    examples = "\n".join(blocks("docs/reference/python.md", "python"))
     result = subprocess.run(
         [sys.executable, "-c", examples], cwd=reader.folder, capture_output=True
     )
@@ -125,6 +100,11 @@ def test_the_demo_leaves_a_folder_that_exists_alone(tmp_path):
     assert (tmp_path / "crawl.warc.gz").read_text() == "mine"
 
 
+def test_the_readme_lists_every_page():
+    linked = set(re.findall(r"\]\(([^)#]+)", (ROOT / "README.md").read_text()))
+    assert {str(page.relative_to(ROOT)) for page in PAGES} - linked == {"README.md"}
+
+
 def test_the_command_reference_is_current():
     assert (ROOT / "docs" / "commands.md").read_text() == reference(), "run `make docs`"
 
@@ -140,7 +120,7 @@ def test_the_shell_completes_commands_and_flags(filemend):
         assert filemend().stdout.split() == [f"plain,{completion}"]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page

@@ -1,112 +1,109 @@
-"""The manual's year of a drive: its own commands, on real disks and in MinIO, with its output."""
+"""A collection through a year, on mounted disks and in MinIO, for which the guides use folders."""
 
 import os
 import random
-import re
-import shlex
 import shutil
-import subprocess
+from collections import Counter
 from contextlib import ExitStack
 
 import pytest
 
 from tests.support.buckets import Bucket, pdf
-from tests.support.command import BIN
 from tests.support.disks import mounted_disk
 from tests.support.folders import rot, tree
 from tests.support.minio import environment_for
-from tests.support.needs import ROOT
 
-PAGE = ROOT / "docs" / "year.md"
 NAMES = [
     *(f"letters/{year}.pdf" for year in range(1921, 1927)),
     *(f"reports/{year}.pdf" for year in range(2024, 2027)),
     *("maps/harbour.pdf", "maps/town.pdf", "minutes.pdf", "draft.pdf"),
 ]
-_COMMAND = re.compile(r"^\$ filemend (.*)\n((?:(?!\$ |```).*\n)*)", re.M)
-# What differs from run to run: times, durations, sizes of the catalog, idents, disks' names, and
-# the digest that a check has chosen.
-_CHANCE = re.compile(
-    r"\d{4}-\d\d-\d\d(?:[ T][\d:.]+Z?)?|\b[\d.]+ m?s\b|^The catalog went from .*\n"
-    r"|\b[a-z2-7]{26}\b|(?<=ext4 )\w+|sha\d+ \w+ on disk, but \w+",
-    re.M,
-)
+USUAL = "edited,missing,moved,new"
 
 
 class Museum:
-    """What happens in each month before its commands are typed."""
+    """Each month has its events, and the commands that deal with them."""
 
     def __init__(self, filemend, disks, bucket):
         self.filemend, self.bucket = filemend, bucket
         self.drive, self.copy, self.nas = disks
         self.collection = self.drive.path
         self.true = {}
-        self._names = {"/mnt": str(self.drive.path.parent), "s3://museum": bucket.url}
-        self._names["museum"] = bucket.name
 
-    def january(self):
+    def one_drive(self):
         for name in NAMES:
             self._save(name, pdf(name, 40_000))
-        (self.collection / "Thumbs.db").write_text("thumbnails")
+        self.filemend("load", self.collection)
+        self.filemend("status", "--check", "--copies", 2, status=3)
 
-    def march(self):
+    def two_more_copies(self):
+        self.filemend("replicate", "drive", self.copy.path)
+        self.filemend("replicate", "drive", f"{self.bucket.url}/offsite")
+        assert self.filemend("audit").stdout == "Passed: 39 intact.\n"
+        self.filemend("status", "--check", "--within", "90d", "--copies", 3)
+
+    def rot_on_two_disks(self):
         rot(self.collection / "letters/1923.pdf")
         rot(self.copy.path / "maps/town.pdf")
+        assert self._findings() == {"corrupt": 2}
+        assert self.filemend.json("audit", "--quick", status=3)["open_findings"] == 2
+        assert len(self._repair()) == 2
+        self.filemend("status", "--check")
 
-    def may(self):
+    def ordinary_work(self):
         self._save("minutes.pdf", pdf("revised", 41_000))
         self._save("letters/1927.pdf", pdf("found", 40_000))
         (self.collection / "maps/harbour.pdf").rename(self.collection / "maps/port.pdf")
         self.true["maps/port.pdf"] = self.true.pop("maps/harbour.pdf")
         (self.collection / "draft.pdf").unlink()
         del self.true["draft.pdf"]
+        assert self._findings() == dict.fromkeys(USUAL.split(","), 1)
+        self.filemend("audit", "--accept", USUAL, "--from", self.audit)
+        for mirror in "copy", "offsite":
+            assert self.filemend.json("replicate", "drive", mirror)["counts"]["written"] == 3
 
-    def july(self):
+    def ransomware(self):
         for path in (self.collection / "reports").iterdir():
             path.write_bytes(random.Random(path.name).randbytes(path.stat().st_size + 16))
+        assert self._findings() == {"suspect": 3}
+        habit = self.filemend.json("audit", "--accept", USUAL, "--from", self.audit, status=3)
+        assert habit["accepted"] == 0
+        assert len(self._repair("--edited", self.collection / "reports")) == 3
 
-    def september(self):
+    def a_disk_on_the_shelf(self):
         self.copy.unmount()
+        assert self._findings() == {"offline": 1}
+        self.filemend("volume", "set", "copy", "--removable")
+        assert self.filemend("audit", "--budget", "2h", "--quiet").stdout == ""
+        self.filemend("status", "--check", "--within", "90d", "--copies", 3)
 
-    def november(self):
+    def a_new_nas(self):
         self.collection = self.nas.path / "collection"
         shutil.copytree(self.drive.path, self.collection, copy_function=shutil.copy)
         rot(self.collection / "letters/1925.pdf")
         self.drive.unmount()
+        self.filemend("volume", "move", "drive", self.collection)
+        assert self._findings() == {"corrupt": 1}
+        assert self._repair() == [f"{self.bucket.url}/offsite/letters/1925.pdf"]
 
-    def december(self):
+    def the_auditor(self):
         self.copy.mount()
+        assert self.filemend("audit").stdout == "Passed: 43 intact.\n"
+        volumes = self.filemend.json("volumes")
+        assert len({one["storage"] for one in volumes}) == 3
+        assert [one["mirror_of"] for one in volumes] == ["drive", None, "drive"]
+        assert self.filemend("export", "--format", "premis").stdout.count(">recovery<") == 6
 
-    def follow(self, section):
-        """Gives the section with the output that its commands have now."""
-        if month := re.match(r"(\w+):", section):
-            getattr(self, month[1].lower(), lambda: None)()
-        for command in re.findall(r"^0 1 \* \* \* +(.*)", section, re.M):
-            assert self._run(command, 0) == ""
-        return _COMMAND.sub(lambda match: self._transcript(match[1]), section)
+    def _findings(self):
+        report = self.filemend.json("audit", "--budget", "2h", status=3)
+        self.audit = report["audit"]
+        return Counter(one.get("cause", one["verdict"]) for one in report["findings"])
 
-    def _transcript(self, line):
-        output = self._run(f"filemend {line}", 3 if line.endswith("# status 3") else 0)
-        return f"$ filemend {line}\n{output}"
-
-    def _run(self, line, status):
-        for shown, real in self._names.items():
-            line = line.replace(shown, real)
-        program, *arguments = shlex.split(line, comments=True)
-        result = subprocess.run(
-            [BIN / program, *arguments],
-            cwd=self.filemend.folder,
-            env=self.filemend.env | {"PYTHONUNBUFFERED": "1"},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            timeout=300,
-        )
-        output = result.stdout
-        assert result.returncode == status, (line, output)
-        for shown, real in self._names.items():
-            output = output.replace(real, shown)
-        return output
+    def _repair(self, *arguments):
+        """The copy from which each file was restored."""
+        return [
+            one["source"]["path"] for one in self.filemend.json("repair", *arguments)["repairs"]
+        ]
 
     def _save(self, name, data):
         """Each file has a day of its own."""
@@ -126,17 +123,15 @@ def museum(on_each_back_end, minio, tmp_path):
         yield Museum(on_each_back_end, disks, Bucket(minio))
 
 
-def comparable(text):
-    """A table's columns are as wide as the real paths, and repair takes files in any order."""
-    text = re.sub(r" +", " ", _CHANCE.sub("", text))
-    return re.sub(
-        r"(?m)(^restored .*\n)+", lambda run: "".join(sorted(run[0].splitlines(True))), text
-    )
-
-
-def test_the_year_goes_as_the_manual_says(museum, tmp_path):
-    for section in PAGE.read_text().split("\n## "):
-        assert comparable(museum.follow(section)) == comparable(section)
+def test_no_byte_is_lost_in_a_year(museum):
+    museum.one_drive()
+    museum.two_more_copies()
+    museum.rot_on_two_disks()
+    museum.ordinary_work()
+    museum.ransomware()
+    museum.a_disk_on_the_shelf()
+    museum.a_new_nas()
+    museum.the_auditor()
 
     objects = {
         name: museum.bucket.call("get_object", f"offsite/{name}")["Body"].read()
@@ -145,6 +140,4 @@ def test_the_year_goes_as_the_manual_says(museum, tmp_path):
     for files in tree(museum.collection), tree(museum.copy.path), objects:
         assert museum.true.items() <= files.items()
     assert pdf("minutes.pdf", 40_000) in tree(museum.copy.path).values()
-    premis = (tmp_path / "premis.xml").read_text()
-    assert premis.count(">recovery<") == 6
     assert museum.filemend("verify").returncode == 0

@@ -14,7 +14,6 @@ from filemend._sources.storage import s3_client
 from filemend._tasks.push import s3_content_types, s3_copies
 from tests.support.buckets import PART, PDF, Bucket, pdf
 from tests.support.minio import environment_for, key_without
-from tests.support.needs import ROOT
 from tests.support.s3_relay import S3Relay
 from tests.support.server import Server
 from tests.support.site_visitor import Visitor
@@ -332,16 +331,6 @@ def test_a_server_that_only_reports_success_stops_the_job(catalog, bucket, monke
     with pytest.raises(FilemendError, match=r"its type is image/png.*'owner': 'library'"):
         catalog.push(bucket.url)
     assert bucket.call("head_object", "b")["Metadata"] == {"owner": "library"}
-
-
-def test_the_recipe_can_be_followed(filemend, bucket):
-    bucket.put("2017/a")
-    block = (ROOT / "docs" / "recipes.md").read_text().split("```")[1]
-    types = []
-    for line in block.splitlines()[1:]:
-        filemend(*line.replace("s3://papers", bucket.url).partition("#")[0].split()[1:])
-        types += bucket.types().values()
-    assert types == [PNG, PNG, PNG, PDF, PDF, PNG]
 
 
 def test_the_site_shows_the_command_and_neither_undoes_nor_resumes(catalog, bucket):
