@@ -13,6 +13,7 @@ from filemend._catalog.job_summary import exceptions
 from filemend._model import outcomes
 from filemend._model.job import Job
 from tests.support.folders import rot
+from tests.support.packages import make_bag
 from tests.support.reference import commands
 from tests.support.samples import dumped, ident, jsonl, row, sha1
 
@@ -170,6 +171,17 @@ def test_an_accept_does_not_advise_on_what_it_has_taken(filemend, drive):
     (drive / "d").write_text("new")
     output = filemend("audit", "--accept", "new", status=3).stdout
     assert suggestions(output) == [["undo", "2"], ["repair"]]
+
+
+@pytest.mark.parametrize("manner", [[], ["--quick"], ["--quiet"]])
+def test_no_accept_is_suggested_that_a_manifest_rules_out(filemend, drive, manner):
+    bag = make_bag(drive / "bag")
+    filemend("load", drive)
+    (bag / "data" / "stray").write_text("stray")
+    output = filemend("audit", *manner, status=3).stdout
+    assert (suggestions(output), "What is new cannot be accepted" in output) == ([], True)
+    (drive / "d").write_text("new")
+    assert "--accept new --from 2" in filemend("audit", *manner, status=3).stdout
 
 
 def test_an_audit_shortens_digests_but_not_in_json(filemend, drive):

@@ -2,7 +2,6 @@
 
 import pickle
 import sys
-from collections.abc import Callable
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
@@ -10,6 +9,7 @@ import click
 from msgspec import json
 from msgspec.structs import asdict
 
+from filemend._catalog.catalog import Catalog
 from filemend._catalog.display_text import audit_result
 from filemend._cli.audit_output import TextReport, outcomes_text
 from filemend._cli.job_output import job_json
@@ -102,17 +102,18 @@ def audit_command(sources: tuple[str, ...], as_json: bool, quiet: bool, **reques
     """
     report = _JsonReport() if as_json else TextReport(request["accept"])
     if quiet:
-        audit = _audit_quietly(sources, request, report.add)
+        audit = _audit_quietly(sources, request, report)
     else:
         with opened_catalog() as catalog:
             audit = catalog.audit(*sources, found=report.add, **request)
+            report.look_up(catalog, audit)
     if not (quiet and audit.passed):
         report.end(audit)
     return ExitStatus.DONE if audit.passed else ExitStatus.NEEDS_A_LOOK
 
 
 def _audit_quietly(
-    sources: tuple[str, ...], request: dict[str, Any], found: Callable[[Finding], None]
+    sources: tuple[str, ...], request: dict[str, Any], report: "TextReport | _JsonReport"
 ) -> Audit:
     """Holds back the notices and the findings, and gives them out unless it passes."""
     audit = None
@@ -125,12 +126,13 @@ def _audit_quietly(
         try:
             with opened_catalog(watcher=hold) as catalog:
                 audit = catalog.audit(*sources, found=hold, **request)
+                report.look_up(catalog, audit)
         finally:
             end = 0 if audit and audit.passed else held.tell()
             held.seek(0)
             while held.tell() < end:
                 event = pickle.load(held)
-                (found if isinstance(event, Finding) else echo_notice)(event)
+                (report.add if isinstance(event, Finding) else echo_notice)(event)
     return audit
 
 
@@ -151,7 +153,9 @@ def audits_command(number: int | None, as_json: bool) -> None:
             report = _JsonReport() if as_json else TextReport()
             for finding in catalog.findings(number):
                 report.add(finding)
-            report.end(next(audit for audit in catalog.audits() if audit.id == number))
+            audit = next(audit for audit in catalog.audits() if audit.id == number)
+            report.look_up(catalog, audit)
+            report.end(audit)
         elif as_json:
             echo_json(list(map(_audit_json, catalog.audits())))
         else:
@@ -181,6 +185,9 @@ class _JsonReport:
     def add(self, finding: Finding) -> None:
         sys.stdout.buffer.write((b"," if self._has_started else self._START) + json.encode(finding))
         self._has_started = True
+
+    def look_up(self, catalog: Catalog, audit: Audit) -> None:
+        """It gives no advice."""
 
     def end(self, audit: Audit) -> None:
         start = b"" if self._has_started else self._START

@@ -4,7 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from filemend._catalog.catalog import Catalog
 from filemend._catalog.display_text import audit_result, open_findings_text
+from filemend._catalog.job_details import acceptable_kinds
 from filemend._cli.job_output import echo_job
 from filemend._cli.terminal import advise, echo
 from filemend._model.fixity import FRESH, OFFLINE, WRONG_SIZE, Audit, Finding, parse_kinds
@@ -21,6 +23,7 @@ class TextReport:
     def __init__(self, accept: Iterable[str] = ()) -> None:
         self._accept = parse_kinds(accept)
         self._kinds: Counter[str] = Counter()
+        self._acceptable: set[str] = set()
 
     def add(self, finding: Finding) -> None:
         is_left_over = finding.verdict == "new" and finding.cause
@@ -29,6 +32,10 @@ class TextReport:
         line, detail = f"{finding.verdict:<10}  {place}", _detail(finding)
         advise(f"{line}  ({detail})" if detail else line)
 
+    def look_up(self, catalog: Catalog, audit: Audit) -> None:
+        """What `end` needs of the catalog."""
+        self._acceptable = acceptable_kinds(catalog, audit)
+
     def end(self, audit: Audit) -> None:
         if audit.job and (audit.job.counts["total"] or audit.job.forecast):
             echo_job(audit.job)
@@ -36,7 +43,7 @@ class TextReport:
             advise(note)
         if audit.id and audit.findings > audit.accepted and audit.kind == "audit":
             echo(f"This is audit {audit.id}.")
-            for sentence in _advice(self._kinds_left(audit), audit):
+            for sentence in _advice(self._kinds_left(audit), self._acceptable, audit):
                 advise(sentence)
         if audit.open_findings:
             echo(open_findings_text(audit))
@@ -76,7 +83,7 @@ def _shortened(match: re.Match[str]) -> str:
     return f"{found[:_DIGITS_SHOWN]}...{between}{held[:_DIGITS_SHOWN]}..."
 
 
-def _advice(kinds: set[str], audit: Audit) -> Iterator[str]:
+def _advice(kinds: set[str], acceptable: set[str], audit: Audit) -> Iterator[str]:
     """Each command is safe to paste: none accepts damage or a loss, unless a path is filled in."""
     if "roots" in audit.options:
         return
@@ -90,12 +97,17 @@ def _advice(kinds: set[str], audit: Audit) -> Iterator[str]:
         yield "Remove the new files that are suspect, unless you have encrypted them yourself."
     if "differs" in kinds:
         yield "Where a mirror differs, give the path that is wrong to `filemend repair`."
-    if meant := ",".join(kind for kind in _HARMLESS if kind in kinds):
+    if meant := ",".join(kind for kind in _HARMLESS if kind in kinds & acceptable):
         command = f"filemend audit --accept {meant} --from {audit.id}"
         yield f"If the changes were meant, run `{command}`."
-    if "missing" in kinds:
+    if "missing" in kinds & acceptable:
         command = f"filemend audit PATH --accept missing --from {audit.id}"
         yield f"For a file that was deleted on purpose, run `{command}`."
+    if stuck := [kind for kind in _HARMLESS if kind in kinds - acceptable]:
+        yield (
+            f"What is {' or '.join(stuck)} cannot be accepted as it is, as when a bag's manifest "
+            "disagrees. Put that right, and audit again."
+        )
 
 
 def _acceptance(audit: Audit) -> str:

@@ -25,6 +25,7 @@ from filemend._model.job import (
     PUSH_KINDS,
     REPLICATE,
     VOLUME_KINDS,
+    WAIVE,
     FileWarning,
     Forecast,
     Job,
@@ -37,6 +38,8 @@ from filemend._rules.urls import names_an_api
 
 _PAIRS_SHOWN = 10
 _LOCATIONS_SHOWN = 20
+# A forecast of their edits would say little of their work.
+_UNFORECAST = REPLICATE, WAIVE, *PUSH_KINDS, *VOLUME_KINDS
 _COMPLETING = "load", "import", "backfill"
 
 
@@ -73,7 +76,7 @@ def echo_job(job: Job, accepted: int | None = None) -> None:
     """What happened, what needs a look, and what to do next. `accepted` is as for `headline`."""
     _echo_summary(job, accepted, _PAIRS_SHOWN)
     if job.forecast:
-        if job.forecast.rows and job.kind not in (REPLICATE, *PUSH_KINDS, *VOLUME_KINDS):
+        if job.forecast.rows and job.kind not in _UNFORECAST:
             _echo_forecast(job, job.forecast)
         echo("That was a dry run. Nothing was changed.")
         return
