@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from filemend import Catalog
+from filemend._fixity.audit import checking
 from filemend._sources.hashing import Hasher
 from tests.support.folders import put
 from tests.support.packages import make_bag
@@ -18,28 +19,45 @@ _SHAPES = {
 }
 
 
-def _calls(folder, shape, size):
+def _audited(catalog):
+    """With the calls that this thread has made for it."""
     calls = 0
 
     def count(frame, event, argument):
         nonlocal calls
         calls += 1
 
-    _SHAPES[shape](folder / str(size), size)
-    with Catalog(folder / f"{size}.db", create=True) as catalog:
-        catalog.load(folder / str(size))
-        assert catalog.audit(readers=1).passed
-        sys.setprofile(count)
-        try:
-            assert catalog.audit(readers=1).passed
-        finally:
-            sys.setprofile(None)
-    return calls
+    sys.setprofile(count)
+    try:
+        return catalog.audit(readers=1), calls
+    finally:
+        sys.setprofile(None)
 
 
 @pytest.mark.parametrize("shape", _SHAPES)
 def test_ten_times_the_files_take_ten_times_the_calls(tmp_path, shape):
-    assert _calls(tmp_path, shape, 100) < 10 * _calls(tmp_path, shape, 10)
+    calls = {}
+    for size in 10, 100:
+        _SHAPES[shape](tmp_path / str(size), size)
+        with Catalog(tmp_path / f"{size}.db", create=True) as catalog:
+            catalog.load(tmp_path / str(size))
+            catalog.audit()
+            audit, calls[size] = _audited(catalog)
+        assert audit.passed
+    assert calls[100] < 10 * calls[10]
+
+
+def test_ten_times_the_duplicates_are_found_moved_in_ten_times_the_calls(tmp_path, monkeypatch):
+    monkeypatch.setattr(checking, "_FILES_IN_A_BATCH", 4)
+    calls = {}
+    for size in 20, 200:
+        put(drive := tmp_path / str(size), {f"old/{at}/a": "the same" for at in range(size)})
+        with Catalog(tmp_path / f"{size}.db", create=True) as catalog:
+            catalog.load(drive)
+            (drive / "old").rename(drive / "new")
+            audit, calls[size] = _audited(catalog)
+        assert audit.counts == {"total": size, "moved": size}
+    assert calls[200] < 10 * calls[20]
 
 
 @pytest.mark.parametrize("name", ["manifest-md5.txt", "bag-info.txt"])

@@ -218,9 +218,14 @@ class AuditLog:
         if is_check and self.is_catching_up(Found(finding, expected, seen)):
             self.counts[CAUGHT_UP] += 1
             return
-        is_offered = self._is_accepting and not withheld and self._can_accept(expected, seen)
-        found = Found(finding, expected, seen) if is_offered else Found(finding)
-        self._add(found, self._recorded(finding, place, expected, seen))
+        is_offered = self._is_accepting and not withheld
+        is_known = finding.kind in ACCEPTABLE and bool(
+            expected.location.number if expected else seen
+        )
+        # Asking may take a look at the disk.
+        can_accept = (is_offered or is_known) and self._can_accept(expected, seen)
+        found = Found(finding, expected, seen) if is_offered and can_accept else Found(finding)
+        self._add(found, _recorded(finding, place, expected, seen, is_known and can_accept))
         result = cause if cause and verdict == "changed" else verdict
         if expected and is_check and result in FAILED:
             self.note_check(expected, cast("Result", result), seen)
@@ -346,22 +351,6 @@ class AuditLog:
             return False
         return not (seen and areas[seen.area].is_undeclared(str(seen.place.path)))
 
-    def _recorded(
-        self, finding: Finding, place: Location, expected: Expected | None, seen: Seen | None
-    ) -> RecordedFinding:
-        number = expected.location.number if expected else 0
-        is_known = bool(number if expected else seen) and finding.kind in ACCEPTABLE
-        found = seen and label_of(seen.observation, expected.file if expected else None)
-        path = str(place.path)
-        return RecordedFinding(
-            **asdict(finding),
-            can_accept=is_known and self._can_accept(expected, seen),
-            location=number,
-            found=found or None,
-            status=status_of(seen) if seen and not found else None,
-            exact_path=None if path == finding.path else os.fsencode(path),
-        )
-
     def _add(self, found: Found, recorded: RecordedFinding | None = None) -> None:
         self._scratch.add_finding(found)
         self.count(recorded or found.finding)
@@ -381,6 +370,25 @@ class AuditLog:
         self._held.checked.append(after_check(expected, seen, result, self._now))
         self._held.weight += 1
         self._commit_if_due()
+
+
+def _recorded(
+    finding: Finding,
+    place: Location,
+    expected: Expected | None,
+    seen: Seen | None,
+    can_accept: bool,
+) -> RecordedFinding:
+    found = seen and label_of(seen.observation, expected.file if expected else None)
+    path = str(place.path)
+    return RecordedFinding(
+        **asdict(finding),
+        can_accept=can_accept,
+        location=expected.location.number if expected else 0,
+        found=found or None,
+        status=status_of(seen) if seen and not found else None,
+        exact_path=None if path == finding.path else os.fsencode(path),
+    )
 
 
 def _with_refusal(reason: str | None, withheld: str | None) -> str | None:

@@ -21,6 +21,7 @@ from filemend._model.file import File
 from filemend._model.fixity import FRESH
 from filemend._model.location import LocationFilter
 from filemend._model.selection import EVERYTHING
+from filemend._model.table import records_in
 from filemend._rules.observation_rules import FIXED_FIELDS
 from filemend._rules.urls import WEB_SCHEMES
 from filemend._sources.packages.names import may_name_sidecars
@@ -43,6 +44,7 @@ from filemend._store.records import ListedFolder, StoredLocation
 from filemend._store.sql.sql_store import SqlStore
 
 _ROWS_AT_A_TIME = 2000
+_EXPECTED_FIELDS = "ident", *FIXED_FIELDS, "mimetype"
 # What this audit has done about a location.
 _UNMET, _PASSED_OVER, _TAKEN = range(3)
 
@@ -382,8 +384,9 @@ def expectations(
 ) -> list[Expected]:
     """Less those whose file is no longer active."""
     locations = list(locations)
-    stored = store.files.at(sorted({one.file for one in locations}))
-    files = {file.position: values_of(file) for file in stored.records()}
+    stored = store.files_as_stored.at(sorted({one.file for one in locations}))
+    values = records_in(File, len(stored), {name: stored[name] for name in _EXPECTED_FIELDS})
+    files = dict(zip(stored["position"], values))
     return [
         Expected(one, files[one.file], holding.now_at(str(one.path)), area.number)
         for one in locations
@@ -392,9 +395,7 @@ def expectations(
 
 
 def values_of(file: File) -> File:
-    return File(
-        ident=file.ident, **{name: getattr(file, name) for name in (*FIXED_FIELDS, "mimetype")}
-    )
+    return File(**{name: getattr(file, name) for name in _EXPECTED_FIELDS})
 
 
 def _is_among(hashes: Sequence[int], name: bytes) -> bool:

@@ -327,10 +327,10 @@ class Moves:
 
 
 def holders_of(store: SqlStore, observations: Sequence[Observation]) -> list[list[StoredFile]]:
-    """For each, the active files that have its bytes, in any of their forms."""
+    """For each, the active files that have its bytes, in any of their forms, as they are stored."""
     forms = [(at, form) for at, seen in enumerate(observations) for form in forms_of(seen)]
     asked = Table.of(Observation, [form for _, form in forms])
-    found = store.files.with_digests(digests_in(asked))
+    found = store.files_as_stored.with_digests(digests_in(asked))
     files, holders = found.records(), [list[StoredFile]() for _ in observations]
     for row, own in zip(*matches(asked, found)):
         (at, form), file = forms[row], files[own]

@@ -23,6 +23,8 @@ def declaration_in(sidecar: str) -> tuple[str, Digest] | None:
 
 def is_declared_beside(path: str, digests: Iterable[str]) -> bool:
     """Whether a sidecar with a usual name says that the path is to hold these bytes."""
+    if not (is_remote(path) or os.access(path.rpartition("/")[0] or "/", os.F_OK)):
+        return False  # As for each file of a folder that has moved.
     sidecars = (f"{path}.{one}" for name in ALGORITHMS for one in (name, name.upper()))
     # Nearly all are absent, and failing to open them would slow an audit of many moved files.
     there = (one for one in sidecars if is_remote(one) or os.access(one, os.F_OK))

@@ -57,6 +57,8 @@ class SqlStore:
         self.folders = SqlFolders(db, self.volumes)
         self.locations = locations = SqlLocations(db, self.volumes, self.folders, lookup)
         self.files = SqlFiles(db, ids, lookup, revisions, locations)
+        # Without the URLs that follow from locations, of which one file may have very many.
+        self.files_as_stored = SqlFiles(db, ids, lookup, self._as_stored, locations)
         self.mirrors = SqlMirrors(db, self.jobs, self.volumes, locations, revisions)
         self.audits = SqlAudits(db, locations)
         self.written_copies = SqlWrittenCopies(db, locations)
