@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from filemend._fixity.audit import checking, due_locations, file_hashing, folder_checks
+from filemend._sources.hashing import Hasher
 from filemend._system.processes import Workers
 from tests.support.disks import mounted_disk
 
@@ -84,6 +85,19 @@ def test_a_file_under_a_lease_is_read(sqlite_drive):
             assert (sqlite_drive.findings(readers=1), sqlite_drive.audit.passed) == ([], True)
         finally:
             signal.signal(signal.SIGIO, usual)
+
+
+def test_a_recent_file_is_not_condemned_by_one_reading(sqlite_drive, monkeypatch):
+    """A writer may have been halfway through, which its times need not show."""
+
+    def update(hasher, chunk):
+        usual(hasher, next(torn, chunk))
+
+    sqlite_drive.load({"a": "whole"})
+    usual, torn = Hasher.update, iter([b"wh\0\0\0"])
+    monkeypatch.setattr(Hasher, "update", update)
+    assert (sqlite_drive.findings(), list(torn)) == ([], [])
+    assert sqlite_drive.audit.counts == {"total": 1, "intact": 1}
 
 
 def test_a_check_narrows_a_recorded_mode_and_never_widens_it(drive):
