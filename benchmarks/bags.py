@@ -1,9 +1,9 @@
-"""Times a repeat audit of a bag beside `bagit.py --validate --processes 2`.
+"""Times a repeat audit of bags beside `bagit.py --validate --processes 2`.
 
     python -m benchmarks.bags MEGABYTES FOLDER
 
 Prints one JSON object. The bags are as bagit.py makes them, with SHA-256 and SHA-512, and both
-programs read them from the disk. The one of small files has a tenth of the bytes.
+programs read them from the disk. Those of small files have a tenth of the bytes.
 """
 
 import json
@@ -12,57 +12,63 @@ import random
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
-from benchmarks.measure import measure
+from benchmarks.measure import evict, measure
 
 _BIN = Path(sys.executable).parent
 _RUNS = 3
-_TAG_FILES = 6
+
+
+class _Shape(NamedTuple):
+    files: int
+    size: int
+    in_a_folder: int = 1000
+    is_each_a_bag: bool = False
 
 
 def main():
     total, parent = int(sys.argv[1]) * 10**6, sys.argv[2]
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    large, small = (total // 10**6, 10**6), (total // 200_000, 20_000)
     shapes = {
-        "files of 1 MB": (total // 10**6, 10**6),
-        "files of 20 kB": (total // 200_000, 20_000),
+        "files of 1 MB": _Shape(*large),
+        "files of 20 kB": _Shape(*small),
+        "the same in one folder": _Shape(*small, in_a_folder=small[0]),
+        "the same in folders of 5": _Shape(*small, in_a_folder=5),
+        "the same in bags of 50": _Shape(*small, in_a_folder=50, is_each_a_bag=True),
     }
-    print(json.dumps({name: _compare(*shape, parent) for name, shape in shapes.items()}, indent=2))
+    print(json.dumps({name: _compare(shape, parent) for name, shape in shapes.items()}, indent=2))
 
 
-def _compare(count, size, parent):
+def _compare(shape, parent):
     with tempfile.TemporaryDirectory(dir=parent) as scratch:
-        bag, chance = Path(scratch, "bag"), random.Random(1)
-        for number in range(count):
-            folder = bag / str(number // 1000)
+        top, chance = Path(scratch, "top"), random.Random(1)
+        for number in range(shape.files):
+            folder = top / str(number // shape.in_a_folder)
             folder.mkdir(parents=True, exist_ok=True)
-            (folder / f"{number}.bin").write_bytes(chance.randbytes(size))
-        bagit = [_BIN / "bagit.py", "--quiet", "--processes", 2, bag]
+            (folder / f"{number}.bin").write_bytes(chance.randbytes(shape.size))
+        bags = sorted(top.iterdir()) if shape.is_each_a_bag else [top]
+        bagit = [_BIN / "bagit.py", "--quiet", "--processes", 2, *bags]
         measure(bagit)
-        common = [bag, "--json", "--catalog", Path(scratch, "catalog.db")]
+        files = list(filter(Path.is_file, top.rglob("*")))
+        common = [top, "--json", "--catalog", Path(scratch, "catalog.db")]
         load, first = (measure([_BIN / "filemend", name, *common]) for name in ("load", "audit"))
         audits, validations = [], []
         for _ in range(_RUNS):
-            _evict(bag)
+            evict(*files)
             audits.append(measure([_BIN / "filemend", "audit", *common]))
-            _evict(bag)
+            evict(*files)
             validations.append(measure([*bagit, "--validate"]))
-    assert all(json.loads(one.stdout)["counts"]["intact"] == count + _TAG_FILES for one in audits)
+    assert all(json.loads(one.stdout)["counts"]["intact"] == len(files) for one in audits)
     ours, theirs = min(audits), min(validations)
     runs = {"load": load, "first audit": first, "repeat audit": ours, "bagit.py": theirs}
     return {
-        "files": count,
+        "files": shape.files,
         "seconds": {name: round(one.seconds, 2) for name, one in runs.items()},
         "processor seconds": {name: round(one.processor_seconds, 2) for name, one in runs.items()},
         "times as fast": round(theirs.seconds / ours.seconds, 2),
     }
-
-
-def _evict(folder):
-    for path in filter(Path.is_file, folder.rglob("*")):
-        with path.open("rb") as file:
-            os.fdatasync(file)
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 main()

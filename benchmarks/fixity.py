@@ -31,6 +31,7 @@ _QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 _NIGHTS, _SHARE_FOR_THE_NIGHTS = 60, 20
 # With a budget, a round of all files takes so many nights.
 _NIGHTS_IN_A_ROUND = 10
+_DEPTH = 1500
 
 
 def main():
@@ -117,6 +118,21 @@ def _nights(scratch, folders, files):
         )
 
 
+def _deep(scratch, folders, files):
+    audits = []
+    for depth in _DEPTH, _DEPTH // 10:
+        folder = top = scratch / str(depth)
+        for number in range(depth):
+            folder.mkdir()
+            (folder / "f").write_text(str(number))
+            folder /= "d"
+        _run(catalog := top.with_suffix(".db"), "load", top)
+        audits.append(min(_run(catalog, "audit") for _ in range(_SHORT_RUNS)))
+        # It is too deep for `shutil`.
+        subprocess.run(["rm", "-r", top], check=True)
+    _compare(f"a tree {_DEPTH:,} deep, against a tenth of it (10)", *audits)
+
+
 def _memory(scratch, folders, count):
     def run(*arguments):
         peak = _run(scratch / "crowded.db", *arguments, drive).peak_bytes
@@ -139,6 +155,7 @@ _PARTS = {
     "quick": _quick,
     "rename": _rename,
     "nights": _nights,
+    "deep": _deep,
     "memory": _memory,
 }
 
