@@ -19,4 +19,6 @@ def neighbours(identity: Identity | None, volumes: Iterable[StoredVolume]) -> li
 
 
 def label_on(identity: Identity | None, volumes: Iterable[StoredVolume]) -> str | None:
-    return next(filter(None, (one.given_storage for one in neighbours(identity, volumes))), None)
+    """That of the newest neighbour that has one."""
+    labelled = neighbours(identity, [one for one in volumes if one.given_storage])
+    return max(labelled, key=lambda one: (one.seen, one.id)).given_storage if labelled else None

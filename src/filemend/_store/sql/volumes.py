@@ -2,17 +2,20 @@
 
 import json
 import secrets
+from bisect import bisect_left, insort
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from copy import copy
 from datetime import UTC, datetime, timedelta
-from itertools import count
+from itertools import chain, count
 from typing import Any, TypeVar
 
 from msgspec import convert, to_builtins
 from msgspec.structs import replace
 
 from filemend._model.errors import DamagedRowError
+from filemend._model.folder_map import FolderMap
 from filemend._model.history import timestamp
-from filemend._model.location import FAILED, Root, folders_above, is_under, normal_form
+from filemend._model.location import FAILED, Root, is_under, normal_form
 from filemend._model.volume import usable_name
 from filemend._store.records import StoredVolume, VolumeChange, VolumeFigures
 from filemend._store.sql.database import NO_LIMIT, Database, next_id, statements
@@ -30,29 +33,50 @@ class Layout:
     """All volumes at one moment, with those that are retired, or whose load was undone."""
 
     def __init__(self, volumes: Iterable[StoredVolume]) -> None:
-        newest_first = sorted(volumes, key=lambda one: (-one.seen, -one.id))
-        self.by_id = {0: NO_VOLUME, **{one.id: one for one in newest_first}}
-        self.by_name = {one.name: one for one in newest_first}
+        oldest_first = sorted(volumes, key=lambda one: one.id)
+        self.by_id = {0: NO_VOLUME, **{one.id: one for one in oldest_first}}
+        self.by_name = {one.name: one for one in oldest_first}
         self._by_address: dict[str, list[StoredVolume]] = {}
-        for volume in newest_first:
+        for volume in sorted(oldest_first, key=_last_seen_first):
             self._by_address.setdefault(normal_form(volume.address), []).append(volume)
+        self._addresses = sorted(self._by_address)
+        self._folders = FolderMap(self._by_address)
+
+    def including(self, volume: StoredVolume) -> "Layout":
+        """A new one, in which the volume is added or changed. Few changes need it built anew."""
+        former, address = self.by_id.get(volume.id), normal_form(volume.address)
+        if former and (former.name, former.address) != (volume.name, volume.address):
+            return Layout(one for one in (self.by_id | {volume.id: volume}).values() if one.id)
+        rivals = [one for one in self._by_address.get(address, ()) if one.id != volume.id]
+        new = copy(self)
+        new.by_id = self.by_id | {volume.id: volume}
+        new.by_name = self.by_name | {volume.name: volume}
+        new._by_address = self._by_address | {
+            address: sorted([*rivals, volume], key=_last_seen_first)
+        }
+        if address not in self._by_address:
+            insort(addresses := self._addresses.copy(), address)
+            new._addresses = addresses
+        new._folders = FolderMap(new._by_address)
+        return new
 
     def holders(self, path: str) -> Iterator[StoredVolume]:
         """Those at the path or above it: the deepest first, and there the one last seen."""
-        if self._by_address:
-            name = normal_form(path)
-            for address in name, *folders_above(name):
-                yield from self._by_address.get(address, ())
+        return chain.from_iterable(self._folders.holders(normal_form(path)))
 
     def below(self, path: str) -> list[StoredVolume]:
-        folder = normal_form(path) + "/"
-        inner = (some for at, some in self._by_address.items() if at.startswith(folder))
-        return [volume for some in inner for volume in some]
+        """In order of address, and there the one last seen first."""
+        start, end = (bisect_left(self._addresses, normal_form(path) + mark) for mark in "/0")
+        return [volume for at in self._addresses[start:end] for volume in self._by_address[at]]
 
     def home(self, path: str, among: Collection[int]) -> StoredVolume:
         """The one that a file at the path joins."""
         holders = self.holders(path.rpartition("/")[0])
         return next((one for one in holders if one.id in among), NO_VOLUME)
+
+
+def _last_seen_first(volume: StoredVolume) -> tuple[int, int]:
+    return -volume.seen, -volume.id
 
 
 class SqlVolumes:
@@ -192,8 +216,7 @@ class SqlVolumes:
         self._db.run(_SQL["note_change"], version=self._version)
 
     def _keep(self, volume: StoredVolume) -> None:
-        others = (one for one in self._layout.by_name.values() if one.id != volume.id)
-        self._layout = Layout([*others, volume])
+        self._layout = self._layout.including(volume)
         self.note_change()
 
     def _standing(self) -> list[tuple[int, int, str | None]]:
