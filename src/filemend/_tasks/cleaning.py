@@ -33,8 +33,6 @@ from filemend._system.filesystem import is_read_once
 _FILES_IN_A_SEARCH = 500
 
 _FILES_WITH_THEIR_HISTORIES = 1000
-_EDITS_OF_EACH = 8
-_EDITS_OF_ONE = 1000
 
 
 class _Stamps(Struct, frozen=True):
@@ -218,25 +216,16 @@ class CleanTypes(SelectionTask, frozen=True):
 
 def _plan_types(store: SqlStore, files: Table[StoredFile], plan: Plan, prepared: None) -> None:
     kind_of = cache(lambda job: store.jobs.get(job).kind)
-    idents, edits = files["ident"], []
+    positions, edits = files["position"], []
     for start in range(0, len(files), _FILES_WITH_THEIR_HISTORIES):
-        some = idents[start : start + _FILES_WITH_THEIR_HISTORIES]
-        histories = store.history.of_files(some, _EDITS_OF_EACH)
-        for row, ident in enumerate(some, start):
-            file, history = files.record(row), _whole_history(store, histories.pop(ident))
-            right, jobs = _judged_again(file, history, kind_of)
+        some = positions[start : start + _FILES_WITH_THEIR_HISTORIES]
+        histories = store.history.of_field(some, "mimetype")
+        for file in map(files.record, range(start, start + len(some))):
+            right, jobs = _judged_again(file, histories.get(file.ident, ()), kind_of)
             after = replace(file, mimetype=right.mimetype, type_source=right.type_source)
             origin = origin_of({"rule": CleanTypes.kind, "replaced_by_jobs": jobs})
             edits.append(Edit(file, after, origin))
     plan.add_changes(EditBatch.of(edits))
-
-
-def _whole_history(store: SqlStore, changes: list[Change]) -> Iterator[Change]:
-    """Goes on from a file's newest edits, as far as the caller reads."""
-    yield from changes
-    while changes and (last := changes[-1]).before:
-        changes = store.history.of_file(last.after.ident, before=last.edit_id, limit=_EDITS_OF_ONE)
-        yield from changes
 
 
 def _judged_again(

@@ -31,10 +31,9 @@ def test_verify(sample, sizes, monkeypatch):
     assert max(sizes) <= 10
 
 
-def test_clean_types_finds_a_replacement_far_back(sample, sizes, monkeypatch):
-    monkeypatch.setattr(cleaning, "_EDITS_OF_EACH", 1)
-    monkeypatch.setattr(cleaning, "_EDITS_OF_ONE", 5)
+def test_clean_types_reads_only_the_edits_of_the_type(sample, sizes, monkeypatch):
     monkeypatch.setattr(cleaning, "judge_type", lambda *_: Judgement("dispute", None))
     assert sample.catalog.clean_types().edits == FILES
-    assert max(sizes) <= 2 * FILES
+    # Each file as it was created, and as the import left it, all at once.
+    assert sizes == [2 * FILES]
     assert sample.catalog.get(ident(0)).mimetype == "application/x-rare"

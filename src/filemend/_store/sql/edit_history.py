@@ -52,6 +52,11 @@ class SqlHistory(History):
         ids = [id for id, _, _ in self._files.rows_of(idents).values()]
         return self._by_file(self._db.rows(_SQL["of_files"], ids=ids, limit=limit))
 
+    def of_field(self, positions: Sequence[int], field: str) -> dict[str, list[Change]]:
+        """As `of_files`, but only the edits that changed a field."""
+        rows = self._db.rows(_SQL["of_field"], ids=list(positions), bit=field_bit(field))
+        return self._by_file(rows)
+
     def of_editgroup(
         self, ident: str, *, after: str | None = None, limit: int = NO_LIMIT
     ) -> list[Change]:

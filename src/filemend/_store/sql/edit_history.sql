@@ -17,6 +17,18 @@ WITH RECURSIVE chain (edit, depth) AS (
 )
 SELECT edit FROM chain WHERE depth <= :limit;
 
+-- name: of_field
+WITH RECURSIVE chain (edit, prev, changed) AS (
+    SELECT edit.id, edit.prev, edit.changed
+    FROM integers(:ids) AS wanted CROSS JOIN file CROSS JOIN edit
+    WHERE file.id = wanted.value AND edit.id = file.head
+    UNION ALL
+    SELECT edit.id, edit.prev, edit.changed
+    FROM chain CROSS JOIN edit
+    WHERE edit.id = chain.prev AND chain.prev < chain.edit
+)
+SELECT edit FROM chain WHERE changed & :bit <> 0;
+
 -- name: of_editgroup
 SELECT edit.id
 FROM span CROSS JOIN edit
