@@ -46,6 +46,16 @@ def test_a_status_opens_the_catalog_only_a_few_times(catalog, tmp_path, monkeypa
     assert len(opened) <= 8
 
 
+def test_an_audit_does_not_wait_for_writers_once_for_each_volume(catalog, tmp_path, monkeypatch):
+    put(tmp_path / "a", {f"{number}/file": str(number) for number in range(30)})
+    catalog.load(*(tmp_path / "a").iterdir())
+    db, turns = catalog._store.db, []
+    writing = type(db).writing
+    monkeypatch.setattr(type(db), "writing", lambda self: turns.append(1) or writing(self))
+    assert catalog.audit(quick=True).counts == {"total": 30, "unchanged": 30}
+    assert 0 < len(turns) < 30
+
+
 @given(st.lists(st.tuples(st.integers(1, 6), st.sampled_from(ADDRESSES), st.integers(0, 2))))
 def test_a_layout_that_grew_is_as_one_built_anew(changes):
     layout = Layout(())

@@ -53,11 +53,11 @@ class Survey:
 
     def holder(self, path: str) -> Presence | None:
         """The deepest volume at or above a path: of several there, the one that is online."""
-        holders = (one for one in self._store.volumes.layout().holders(path))
-        deepest = next((one for one in holders if one.id in self.volumes), None)
+        layout = self._store.volumes.layout()
+        deepest = next((one for one in layout.holders(path) if one.id in self.volumes), None)
         if deepest is None:
             return None
-        found = list(map(self.presence, self._at(deepest.address)))
+        found = [self.presence(one) for one in layout.at(deepest.address) if one.id in self.volumes]
         return next((one for one in found if one.anchor), found[0])
 
     def below(self, path: str) -> list[StoredVolume]:
@@ -88,28 +88,18 @@ class Survey:
 
     def learn(self, volume: StoredVolume) -> None:
         """Records the identity of a volume that is online, and that it was the last one there."""
-        anchor = self.presence(volume).anchor
-        with self._store.writing():
-            stored = self._store.volumes.layout().by_id[volume.id]
-            if anchor is None or stored.epoch != volume.epoch:
-                return
-            others = [one.seen for one in self._at(stored.address) if one.id != stored.id]
-            seen = max([stored.seen, *(seen + 1 for seen in others)])
-            # Another machine may know the storage by other marks.
-            marks = (stored.identity.marks if stored.identity else {}) | anchor.identity.marks
-            learned = replace(stored, identity=replace(anchor.identity, marks=marks), seen=seen)
-            if not (stored.identity or stored.given_storage):
-                label = label_on(learned.identity, self._store.volumes.layout().by_id.values())
-                learned = replace(learned, given_storage=label)
-            if learned != stored:
-                self._store.volumes.save(learned)
+        # Mostly there is nothing new, and then it need not wait for other writers.
+        if self._learned(volume):
+            with self._store.writing():
+                if learned := self._learned(volume):
+                    self._store.volumes.save(learned)
 
     def strange_mounts(self, volume: StoredVolume) -> list[str]:
         """The file systems that are mounted within it where no other volume has its address."""
         if is_remote(volume.address):
             return []
-        known = [one.address for one in self.below(volume.address)]
         points = mount_points_in(volume.address or "/")
+        known = [one.address for one in self.below(volume.address)] if points else []
         return [one for one in points if not any(is_under(one, inner) for inner in known)]
 
     def claim(self, address: str) -> list[Presence]:
@@ -144,8 +134,7 @@ class Survey:
                 f"The volume {holder.volume.name} is offline: {UNMOUNTED}. Mount it. If its files "
                 "are now on the disk beneath, say so with `filemend volume move`."
             )
-        holders = self._store.volumes.layout().holders(address)
-        there = (one for one in holders if normal_form(one.address) == normal_form(address))
+        there = self._store.volumes.layout().at(address)
         known = (one for one in there if self._was_made_of(one, identity))
         with self._store.writing():
             volume = next(known, None) or self._create(address, identity, outer)
@@ -154,6 +143,23 @@ class Survey:
             self._adopt(volume, outer)
             self.learn(volume)
         return self._found[volume.id]
+
+    def _learned(self, volume: StoredVolume) -> StoredVolume | None:
+        """As it should be stored, unless it is."""
+        anchor, layout = self.presence(volume).anchor, self._store.volumes.layout()
+        stored = layout.by_id[volume.id]
+        if anchor is None or stored.epoch != volume.epoch:
+            return None
+        rivals = (one for one in layout.at(stored.address) if one.id in self.volumes)
+        others = [one.seen for one in rivals if one.id != stored.id]
+        seen = max([stored.seen, *(seen + 1 for seen in others)])
+        # Another machine may know the storage by other marks.
+        marks = (stored.identity.marks if stored.identity else {}) | anchor.identity.marks
+        learned = replace(stored, identity=replace(anchor.identity, marks=marks), seen=seen)
+        if not (stored.identity or stored.given_storage):
+            label = label_on(learned.identity, layout.by_id.values())
+            learned = replace(learned, given_storage=label)
+        return None if learned == stored else learned
 
     def _was_made_of(self, volume: StoredVolume, identity: Identity) -> bool:
         """Where folders cannot be told apart, one that is no longer loaded has nothing to lose."""
@@ -199,9 +205,7 @@ class Survey:
 
     def _at(self, address: str) -> list[StoredVolume]:
         """The one that was there last comes first."""
-        name, holders = normal_form(address), self._store.volumes.layout().holders(address)
-        there = (one for one in holders if normal_form(one.address) == name)
-        return [one for one in there if one.id in self.volumes]
+        return [one for one in self._store.volumes.layout().at(address) if one.id in self.volumes]
 
 
 def is_mostly_there(store: SqlStore, volume: StoredVolume, folder: str) -> bool:

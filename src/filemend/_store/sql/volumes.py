@@ -47,7 +47,7 @@ class Layout:
         former, address = self.by_id.get(volume.id), normal_form(volume.address)
         if former and (former.name, former.address) != (volume.name, volume.address):
             return Layout(one for one in (self.by_id | {volume.id: volume}).values() if one.id)
-        rivals = [one for one in self._by_address.get(address, ()) if one.id != volume.id]
+        rivals = [one for one in self.at(address) if one.id != volume.id]
         new = copy(self)
         new.by_id = self.by_id | {volume.id: volume}
         new.by_name = self.by_name | {volume.name: volume}
@@ -59,6 +59,10 @@ class Layout:
             new._addresses = addresses
         new._folders = FolderMap(new._by_address)
         return new
+
+    def at(self, address: str) -> Sequence[StoredVolume]:
+        """The one last seen comes first."""
+        return self._by_address.get(normal_form(address), ())
 
     def holders(self, path: str) -> Iterator[StoredVolume]:
         """Those at the path or above it: the deepest first, and there the one last seen."""
