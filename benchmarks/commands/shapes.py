@@ -239,7 +239,8 @@ def many_volumes(n):
     return [
         Files(inputs.texts, "a/{tens}/{number}", files),
         Row("load a/* --json", done("insert", files), peers=peers.ourselves("load a")),
-        Row("load a/* --json", done("exists", files), peers=peers.listing("a", files), note="again"),
+        Row("load a/* --json", done("exists", files), peers=peers.listing("a", files),
+            note="again"),
         Row("audit --json", done("intact", files), peers=peers.hashing("a", files)[:1], cold="a"),
         Row("audit --quick --json", done("unchanged", files), peers=peers.listing("a", files)),
         Row("audit a/1 --json", done("intact", 10), growth=CONSTANT),

@@ -11,6 +11,8 @@ SQLITE, POSTGRES = "SQLite", "PostgreSQL"
 
 # Less processor time than this is too noisy to divide by.
 _LEAST_SECONDS = 0.1
+# Beside a peer that takes milliseconds, the ratio of a shorter row is only that of the start.
+_LEAST_WAIT = 0.5
 _WORST = 10
 
 
@@ -119,7 +121,7 @@ def worst(lines):
     peers, growth, backends = [], [], []
     for line in sound:
         seconds = line.cost.seconds
-        if line.peer:
+        if line.peer and seconds >= _LEAST_WAIT:
             peers.append((seconds / line.peer[1], line, _beside(seconds, *line.peer)))
         due = "constant" if line.step.growth == CONSTANT else "linear"
         growth.append((line.growth / line.step.growth, line, f"{due}; it grew {line.growth:.1f}"))
@@ -131,7 +133,9 @@ def worst(lines):
             ratio = ours / max(theirs, _LEAST_SECONDS)
             backends.append((ratio, line, _beside(ours, SQLITE, theirs)))
     return {
-        "The worst against a peer": _first_of(peers),
+        f"The worst against a peer, of the rows that take {_LEAST_WAIT} s or more": _first_of(
+            peers
+        ),
         "The worst growth, against what is due": _first_of(growth),
         "The worst on PostgreSQL, by processor time less the start": _first_of(backends),
     }
