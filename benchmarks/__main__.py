@@ -37,7 +37,7 @@ def arguments_by_name(files, folder):
         "replicate": ["replicate", max(files // 2000, 100), max(files // 80, 500), folder],
         "sort": ["sort", 2 * files, folder],
         "api": ["api", files, folder],
-        "commands": ["commands", max(files // 4000, 20), folder],
+        "commands": ["commands", max(files // 8000, 20), folder],
         "remote": ["remote"],
         "s3": ["s3"],
         "site": ["site", files, folder],

@@ -1,6 +1,6 @@
 """Times every command at N and at 10 N, and ends with the worst ratios.
 
-    python -m benchmarks.commands 1000 FOLDER [--only real_tree sqlite cli]
+    python -m benchmarks.commands 500 FOLDER [--only real_tree sqlite cli]
 
 It writes FOLDER/commands.md and FOLDER/commands.json, and prints the JSON. The exit status is 1 if
 a row has not done its work.

@@ -84,8 +84,8 @@ def listing(n):
         Press("undo", "/job/JOB/undo", "done"),
         Files(inputs.interrupted_set, "content_scope=abstract"),
         Press("resume", "/job/JOB/resume", "done"),
-        Row(f"import rows.json.gz --limit {n // 50} --catalog API --json", done("update", n // 50),
-            note="a fiftieth, over HTTP"),
+        Row(f"import rows.json.gz --limit {n // 100} --catalog API --json", done("update", n // 100),
+            note="a hundredth, over HTTP"),
     ]
 
 
@@ -412,21 +412,21 @@ def _submitted(assignment):
 # fmt: on
 
 SHAPES = [
-    Shape(listing, 5),
+    Shape(listing, 10),
     Shape(real_tree),
     Shape(editors, 0.01),
     Shape(bag, 0.5),
     Shape(formats, 0.02),
-    Shape(huge_file, 0.05),
+    Shape(huge_file, 0.1),
     Shape(huge_folder),
     # A path has at most 4,096 bytes.
     Shape(deep_tree, 0.15, most=150),
     Shape(many_duplicates, 0.3),
-    Shape(many_volumes, 0.05),
-    Shape(many_findings, 0.5),
-    Shape(long_history, 0.02),
-    Shape(often_edited),
-    Shape(tiny_editgroups),
+    Shape(many_volumes, 0.1),
+    Shape(many_findings, 0.3),
+    Shape(long_history, 0.04),
+    Shape(often_edited, 0.5),
+    Shape(tiny_editgroups, 0.5),
     Shape(huge_editgroup, 2, most=10_000),
     Shape(one_digest, 0.5),
     # A file has at most 100,000.
