@@ -3,8 +3,8 @@
     python -m benchmarks.site 4000000 FOLDER
 
 The catalog has three jobs, each with one edit for every file: a load, an import that gives it a
-location, and a `set` that waits for review. It also has a small folder, and an audit that misses
-half of that. It stays in FOLDER for the next run. Each page is fetched whole, by an admin, from a
+location, and a `set` that waits for review. It also has a small volume, a mirror of that, and an
+audit that misses half of the volume. It stays in FOLDER for the next run. Each page is fetched whole, by an admin, from a
 server that has just started and is counting the collection; the worst time includes the first
 fetch. The baseline is a fixed reply from the same server.
 """
@@ -43,6 +43,7 @@ def main() -> None:
         jobs = [(job.state, job.edits) for job in catalog.jobs()]
         if jobs != [
             ("done", _AUDITED),
+            ("done", _AUDITED),
             ("submitted", args.size),
             ("done", args.size),
             ("done", args.size),
@@ -76,11 +77,13 @@ def _fill(catalog: Catalog, folder: Path, size: int, batch_size: int) -> None:
     catalog.load(workload.dump(folder, size), options=JobOptions(**options))
     catalog.import_(workload.scan_rows(folder, size), options=JobOptions(**options))
     catalog.set("content_scope=abstract", all=True, options=JobOptions(submit=True, **options))
-    with tempfile.TemporaryDirectory(dir=folder) as drive:
-        paths = [Path(drive, f"{number}.txt") for number in range(_AUDITED)]
+    with tempfile.TemporaryDirectory(dir=folder) as disks:
+        (drive := Path(disks, "drive")).mkdir()
+        paths = [drive / f"{number}.txt" for number in range(_AUDITED)]
         for path in paths:
             path.write_text(path.name)
         catalog.load(drive, options=JobOptions(**options))
+        catalog.replicate("drive", Path(disks, "copy"), options=JobOptions(**options))
         for path in paths[::2]:
             path.unlink()
         catalog.audit()
@@ -109,12 +112,24 @@ def _addresses(catalog: Catalog, size: int) -> dict[str, str]:
         "files in a large folder": "/files?folder=/archive",
         "files of a job": "/files?where=job=2",
         "files by a pattern that none fits": "/files?where=name=*.tif",
-        "missing files": "/risks?risk=missing",
+        "volumes": "/volumes",
+        "volume": "/volume/drive",
+        "mirror": "/volume/copy",
+        "where a mirror is behind": "/volume/copy/behind",
+        "loose locations": "/loose",
+        "a folder of folders": "/folder/1?depth=2",
+        "a folder of files": "/folder/1",
+        "locations": "/locations",
+        "locations checked lately": "/locations?checked=30d",
+        "locations of an age that none has": "/locations?checked=90d",
+        "locations unchecked for a year": "/locations?checked=overdue",
+        "open findings": "/findings",
+        "open findings of a kind that none has": "/findings?kind=corrupt",
         "files with one copy": "/risks?risk=one-copy",
-        "unchecked files": "/risks?risk=unchecked",
         "duplicates, of which there are none": "/duplicates",
         "audits": "/audits",
-        "audit": "/audit/1",
+        "audit": "/audit/2",
+        "audit, one kind": "/audit/2?verdict=missing",
         "file": f"/file/{deep.after.ident}",
         "jobs": "/jobs",
         "load": "/job/1",

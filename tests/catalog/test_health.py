@@ -9,6 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from filemend import Observation, UsageError
+from filemend._catalog.finding_lists import tally_of
 from filemend._model.location import LocationFilter
 from filemend._volumes import survey
 from tests.support.catalogs import digest
@@ -58,7 +59,7 @@ def test_a_finding_is_open_since_its_first_failing_check_after_the_last_pass(own
     assert own.filemend.json("status")["fixity"]["findings"] == {"count": 1, "since": first}
     assert "`filemend repair`" in own.filemend("status").stdout
     within = (LocationFilter(under=f"{own.drive}/part{number}") for number in range(2))
-    assert [catalog._store.fixity.open_findings(one).count for one in within] == [1, 0]
+    assert [catalog._store.fixity.failed_checks(one).count for one in within] == [1, 0]
 
     catalog = upgraded(own, location)
     assert catalog.health().findings.since == first
@@ -174,7 +175,7 @@ def test_a_mirror_is_behind_or_has_findings_and_its_old_versions_need_no_copies(
     catalog.audit(own.drive, accept=["edited"])
     health = catalog.health()
     assert [(one.mirror_of, one.behind) for one in health.volumes] == [("drive", 1), (None, 0)]
-    assert health.findings == store.fixity.open_findings(LocationFilter(under=f"{copy}/part1"))
+    assert tally_of(store).by_kind() == {"lacking": 1}
     assert (health.findings.count, health.too_few_copies) == (1, 12)
     assert fates(catalog)["superseded"] == {digest("one 0")}
     catalog.retire_volume("copy")

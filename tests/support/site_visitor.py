@@ -1,5 +1,6 @@
 """Uses the site over plain HTTP as a person would: follows its links and submits its forms."""
 
+import re
 import time
 from urllib.parse import urljoin, urlsplit
 
@@ -13,6 +14,8 @@ class Page:
         self.response = response
         self.status = response.status_code
         self.path = urlsplit(response.url).path
+        # With its query and its fragment.
+        self.address = response.url[response.url.index(self.path, len("http://")) :]
         self.soup = BeautifulSoup(response.text, "html.parser")
 
     def text(self, selector="main"):
@@ -74,6 +77,16 @@ class Visitor:
         while (page := self.get(path)).text("#state") != state:
             assert time.monotonic() < deadline, page.text()
             time.sleep(0.05)
+        return page
+
+    def current(self, address, **query):
+        """The page, once none of its counts is an earlier one. A busy machine may delay that."""
+        deadline = time.monotonic() + 60
+        while re.search(
+            "(?i)as of 2|not known yet|being counted", (page := self.get(address, **query)).text()
+        ):
+            assert time.monotonic() < deadline, page.text()
+            time.sleep(0.2)
         return page
 
     def _at(self, address):

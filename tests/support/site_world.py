@@ -3,6 +3,7 @@
 import json
 from itertools import count
 
+import pytest
 from msgspec.structs import replace
 
 from benchmarks import workload
@@ -44,7 +45,7 @@ class World:
         path = self.written([*map(workload.row_line, numbers), *lines])
         return self.catalog.import_(path, options=_options(options)).id
 
-    def backfill(self, files, first=0):
+    def backfill(self, files, first=0, **options):
         """Loads files with these bytes and claimed types, numbered in order, and reads them."""
         papers = self._folder / "papers"
         papers.mkdir()
@@ -53,7 +54,7 @@ class World:
             (papers / f"{number}.pdf").write_bytes(content)
             records.append(stored_as(number, content, mimetype) | {"ident": ident(number)})
         self.load([], *records)
-        return self.catalog.backfill(papers, options=_options({})).id
+        return self.catalog.backfill(papers, options=_options(options)).id
 
     def drive(self, contents):
         """Loads a folder with these bytes at these paths."""
@@ -110,6 +111,17 @@ def _options(options):
     return JobOptions(**{"editor": "backfill-bot", **options})
 
 
+def interrupt(world, start, phase="indexing"):
+    """Stops the job that `start` runs on a catalog, as Ctrl-C would, once it comes to a phase."""
+
+    def stop(event):
+        if getattr(event, "phase", None) == phase:
+            raise KeyboardInterrupt
+
+    with Catalog(world.location, watch=stop) as catalog, pytest.raises(KeyboardInterrupt):
+        start(catalog)
+
+
 def fill_with_warnings(world, disputed):
     """Gives a job that disputes the first files' types, finds the next cut, and refutes one."""
     rare = [(pdf(number), f"application/x-rare-{number % 12}") for number in range(disputed)]
@@ -136,12 +148,17 @@ def fill_with_markup(world):
     name = MARKUP.replace("/", "")
     drive = world.drive({f"a/{name}": b"twice", f"b/{name}": b"twice", f"gone/{name}": b"once"})
     (drive / "gone" / name).unlink()
+    world.catalog.set_volume("drive", storage=MARKUP)
     world.catalog.audit()
     return [
         *(
             "/files",
             "/risks",
             "/duplicates",
+            "/findings",
+            "/locations",
+            "/volumes",
+            "/volume/drive",
             "/audit/1",
             f"/file/{world.catalog.get(drive / 'a' / name).ident}",
         ),

@@ -18,8 +18,12 @@ from filemend._catalog.catalog_reader import CatalogReader
 from filemend._catalog.collection_report import make_report
 from filemend._catalog.damage import damage_error
 from filemend._catalog.editing import Editing, signed_in
+from filemend._catalog.finding_lists import FindingTally, tally_of
+from filemend._catalog.recounts import Counted, Recount
 from filemend._model.errors import CatalogError, ConflictError, DamagedRowError, FilemendError
-from filemend._model.job import JobOptions, Review
+from filemend._model.fixity import Audit
+from filemend._model.health import Health
+from filemend._model.job import Job, JobOptions, Review
 from filemend._model.messages import ignore_events
 from filemend._model.report import Report
 from filemend._system.processes import Workers
@@ -32,7 +36,11 @@ _SECONDS_TO_GATHER = 0.02
 _MOST_JOBS = 4
 # A job that is over this soon is worth waiting for: the next page then shows its result.
 _SECONDS_FOR_A_SHORT_JOB = 1.5
+# Accepting findings leads back to their list, which shows nothing of work that goes on.
+_SECONDS_TO_ACCEPT_FINDINGS = 15
 _SECONDS_BETWEEN_POLLS = 0.05
+# How long a page waits for a figure. In a small catalog only a volume can be slow, and seldom is.
+_SECONDS_FOR_A_SMALL_COUNT, _SECONDS_FOR_A_LARGE_COUNT = 2, 0.08
 _SECONDS_BETWEEN_REPORTS = 60
 # Times as long as the last report took.
 _REPORT_INTERVAL_FACTOR = 20
@@ -52,8 +60,12 @@ class CatalogPool:
         self._writes: deque[tuple[str, Callable[[Editing], Any], Future[Any]]] = deque()
         self._writer = ThreadPoolExecutor(1, "writer")
         self._jobs: set[Workers] = set()
-        self._report: Report | None = None
-        self._report_due = 0.0
+        # Of two clicks on one job, the second is checked once the first has begun its work.
+        self._starting = Lock()
+        self._recounts: dict[str, Recount[Any]] = {}
+        self._reports = Recount(
+            "the collection", self._report_apart, _REPORT_INTERVAL_FACTOR, _SECONDS_BETWEEN_REPORTS
+        )
         self._report_worker: Workers | None = None
 
     def close(self) -> None:
@@ -88,29 +100,47 @@ class CatalogPool:
             raise
         self._take_back(reader)
 
+    # Figures that may take long. Each is None until it has been worked out once.
+
+    def health(self) -> Counted[Health] | None:
+        return self._recount("the verdict", CatalogReader.health)
+
+    def finding_tally(self) -> Counted[FindingTally] | None:
+        return self._recount("the open findings", lambda reader: tally_of(reader.store))
+
+    def pair_decisions(self, job: int) -> Counted[dict[tuple[str, str], dict[str, int]]] | None:
+        return self._recount(f"the types of job {job}", lambda reader: reader.reviews.pairs(job))
+
     def report(self) -> Report | None:
-        """A large catalog's is made in the background: it may be old, or not there yet."""
+        """A large catalog's is made in a process of its own, and rarely."""
         with self.borrow() as reader:
             if reader.is_quickly_counted():
                 return make_report(reader.store, ignore_events)
-        with self._lock:
-            if self._report_worker is None and time.monotonic() >= self._report_due:
-                self._report_worker = Workers(1)
-                Thread(target=self._count, args=(self._report_worker,), daemon=True).start()
-            return self._report
+        counted = self._reports.latest(0)
+        return counted.value if counted else None
 
-    def _count(self, worker: Workers) -> None:
-        start = time.monotonic()
+    def _report_apart(self) -> Report:
+        worker = self._report_worker = Workers(1)
         try:
-            self._report = worker.submit(_run_job, self._location, Catalog.report).result()
-        except Exception as error:
-            _log.error("The collection could not be counted: %s", error)
-        worker.shutdown()
-        now = time.monotonic()
-        self._report_due = now + max(
-            _SECONDS_BETWEEN_REPORTS, _REPORT_INTERVAL_FACTOR * (now - start)
+            return worker.submit(_run_job, self._location, Catalog.report).result()
+        finally:
+            worker.shutdown()
+            self._report_worker = None
+
+    def _recount(
+        self, subject: str, count: Callable[[CatalogReader], Result]
+    ) -> Counted[Result] | None:
+        def work() -> Result:
+            with self.borrow() as reader:
+                return count(reader)
+
+        with self.borrow() as reader:
+            is_small = reader.is_quickly_counted()
+        with self._lock:
+            recount: Recount[Result] = self._recounts.setdefault(subject, Recount(subject, work))
+        return recount.latest(
+            _SECONDS_FOR_A_SMALL_COUNT if is_small else _SECONDS_FOR_A_LARGE_COUNT
         )
-        self._report_worker = None
 
     def _take_back(self, reader: CatalogReader) -> None:
         with self._lock:
@@ -161,16 +191,18 @@ class CatalogPool:
     def start_accept(self, token: str, job: int) -> Review | None:
         """Gives what came of it, if it is over already."""
         with self.borrow() as reader:
-            admin = reader.authorize(token, "admin")
-            accept = methodcaller("accept", job, editor=admin.name)
-            review: Review | None = self._go_on(reader, job, accept)
+            accept = methodcaller("accept", job, editor=reader.authorize(token, "admin").name)
+            review: Review | None = self._go_on(reader, job, reader.check_review, accept)
         return review
 
-    def start_resume(self, token: str, job: int) -> None:
+    def start_resume(self, token: str, job: int) -> Job | None:
+        """Gives the job, if it is over already."""
         with self.borrow() as reader:
             reader.authorize(token, "admin")
-            reader.refuse_push("resume", job)
-            self._go_on(reader, job, methodcaller("resume", job))
+            ended: Job | None = self._go_on(
+                reader, job, reader.check_resume, methodcaller("resume", job)
+            )
+        return ended
 
     def start_undo(self, token: str, target: int | str, description: str | None) -> int:
         """Gives the id of the new job."""
@@ -187,8 +219,8 @@ class CatalogPool:
         assert job is not None
         return job
 
-    def start_accepting_findings(self, token: str, shown: int, kinds: Mapping[int, str]) -> int:
-        """Of some findings of an audit, by their keys. Gives the id of the new audit."""
+    def start_accepting_findings(self, token: str, shown: int, kinds: Mapping[int, str]) -> Audit:
+        """Of some findings of an audit, by their keys. Gives the new audit, as far as it is."""
         with self.borrow() as reader:
             options = JobOptions(editor=reader.authorize(token, "admin").name)
             audit = partial(accept_shown, shown=shown, kinds=kinds, options=options)
@@ -197,17 +229,26 @@ class CatalogPool:
                 return max((one.id or 0 for one in reader.audits.page(limit=1)), default=0)
 
             before = newest()
-            ended = self._start(audit, lambda: newest() != before)
-            return ended.id if ended and ended.id else newest()
+            ended = self._start(audit, lambda: newest() != before, _SECONDS_TO_ACCEPT_FINDINGS)
+            return ended or reader.recorded_audit(newest())
 
     def _go_on(
-        self, reader: CatalogReader, job: int, work: Callable[[Catalog], Result]
+        self,
+        reader: CatalogReader,
+        job: int,
+        check: Callable[[int], None],
+        work: Callable[[Catalog], Result],
     ) -> Result | None:
-        before = reader.jobs.get(job).updated
-        return self._start(work, lambda: reader.jobs.get(job).updated != before)
+        with self._starting:
+            check(job)
+            before = reader.jobs.get(job).updated
+            return self._start(work, lambda: reader.jobs.get(job).updated != before)
 
     def _start(
-        self, work: Callable[[Catalog], Result], has_begun: Callable[[], bool]
+        self,
+        work: Callable[[Catalog], Result],
+        has_begun: Callable[[], bool],
+        patience: float = _SECONDS_FOR_A_SHORT_JOB,
     ) -> Result | None:
         with self._lock:
             if len(self._jobs) >= _MOST_JOBS:
@@ -219,7 +260,7 @@ class CatalogPool:
             self._jobs.add(worker)
         future = worker.submit(_run_job, self._location, work)
         try:
-            wait([future], _SECONDS_FOR_A_SHORT_JOB)
+            wait([future], patience)
             while not future.done() and not has_begun():
                 wait([future], _SECONDS_BETWEEN_POLLS)
             is_over = future.done()

@@ -20,7 +20,10 @@ from filemend._catalog.file_search import (
 )
 from filemend._catalog.roles import Role, require_role
 from filemend._catalog.selected_files import with_volume_ids
+from filemend._catalog.task_kinds import task_of
 from filemend._catalog.verdict import health_of, is_quickly_counted
+from filemend._engine.recipes import read_task
+from filemend._engine.review import require_not_undone, require_waiting
 from filemend._model.errors import (
     ConflictError,
     CredentialsError,
@@ -29,19 +32,19 @@ from filemend._model.errors import (
     NotFoundError,
 )
 from filemend._model.file import File, plain
-from filemend._model.fixity import Audit, RecordedFinding
+from filemend._model.fixity import INTACT, Audit
 from filemend._model.health import Health
 from filemend._model.history import Change, Editgroup, Editor, no_such_edit
 from filemend._model.idents import parse_prefixed_ident
-from filemend._model.job import PUSH_KINDS, Job
-from filemend._model.location import Location
+from filemend._model.job import FILL_MIRROR, PUSH_KINDS, REPLICATE, STOPPED, Job
+from filemend._model.location import FAILED, Check, Location, identity
 from filemend._model.selection import Selection
 from filemend._query.conditions import parse_selection
 from filemend._rules.type_correction import names_of, plain_type
 from filemend._store.backends import open_store, require_sql
 from filemend._store.interface import all_changes
 from filemend._store.records import Period as Period
-from filemend._store.records import StoredFile
+from filemend._store.records import StoredFile, StoredLocation
 from filemend._tasks.undo import UndoPreview, check_undo, preview_undo
 
 _NUMBERED = re.compile(r"(job|audit|)\s*#?([0-9]{1,15})")
@@ -67,6 +70,11 @@ class Conflict(Struct, frozen=True):
     clashes: list[tuple[Change, Change]]
     # The ids of the editgroup's edits that are part of a merge.
     in_merges: set[str]
+
+    @property
+    def repeated(self) -> set[str]:
+        """The ids of those of the first few edits that the newer change has made as well."""
+        return {own.edit_id for own, newer in self.clashes if _has_made(newer, own)}
 
 
 class Contents(Struct, frozen=True):
@@ -157,6 +165,15 @@ class CatalogReader:
         file = files_for(self.store, key)[0]
         assert isinstance(file, StoredFile)
         return plain(file), list(self.locations.of_files([file.position]).get(file.position, ()))
+
+    def last_intact(self, locations: Sequence[Location]) -> list[Check]:
+        """For those of one file's locations that failed their last check: the last they passed."""
+        failed = [
+            one for one in locations if isinstance(one, StoredLocation) and one.result in FAILED
+        ]
+        checks = self.audits.checks([failed[0].file]).get(failed[0].file, []) if failed else []
+        passed = {identity(one.location): one for one in reversed(checks) if one.result == INTACT}
+        return [passed[identity(one)] for one in failed if identity(one) in passed]
 
     def resolved_file(self, ident: str) -> File | None:
         """The file in any state. A redirect shows its target's revision and content."""
@@ -268,16 +285,47 @@ class CatalogReader:
         indexed = {self.history.last_changelog_index(job.id or 0): job for job in jobs}
         return [indexed[index] for index in sorted(filter(None, indexed))]
 
+    # What the actions check before they act. A page asks the same before it shows their buttons.
+
+    def check_review(self, job: int) -> None:
+        require_waiting(self.jobs.get(job))
+
+    def check_decision(self, editgroup: Editgroup) -> Job | None:
+        """Gives its job, if it has one."""
+        if editgroup.job is None:
+            return None
+        require_not_undone(job := self.jobs.get(editgroup.job))
+        if job.state != "submitted":
+            raise ConflictError(
+                f"Editgroup {editgroup.ident} belongs to job {job.id}, which does not wait for "
+                f"review: it is {job.state}."
+            )
+        return job
+
+    def check_resume(self, number: int) -> None:
+        job, checkpoint = self.jobs.get(number), self.jobs.checkpoint(number)
+        if job.state not in STOPPED:
+            raise ConflictError(f"Job {number} is {job.state}, so there is nothing to resume.")
+        require_not_undone(job)
+        self._refuse_writing("resume", number, (*PUSH_KINDS, REPLICATE, FILL_MIRROR))
+        if not checkpoint.has_come_to_review:
+            task = read_task(self.store, number, task_of(job.kind))
+            if checkpoint.phase == "stage" and not task.can_stage_again():
+                raise ConflictError(
+                    f"Job {number} stopped before it had read all of its input, which cannot be "
+                    "read twice. It has changed nothing. Run its command again."
+                )
+
     def check_undo(self, target: int | str) -> None:
-        self.refuse_push("undo", target)
+        self._refuse_writing("undo", target, PUSH_KINDS)
         check_undo(self.store, target)
 
     def preview_undo(self, target: int | str) -> UndoPreview:
-        self.refuse_push("undo", target)
+        self._refuse_writing("undo", target, PUSH_KINDS)
         return preview_undo(self.store, target)
 
-    def refuse_push(self, command: str, target: int | str) -> None:
-        if isinstance(target, int) and self.jobs.get(target).kind in PUSH_KINDS:
+    def _refuse_writing(self, command: str, target: int | str, kinds: Sequence[str]) -> None:
+        if isinstance(target, int) and self.jobs.get(target).kind in kinds:
             raise ConflictError(
                 f"Job {target} writes outside the catalog, which a server never does. "
                 f"Run `filemend {command} {target}`."
@@ -293,20 +341,18 @@ class CatalogReader:
         """It may wait some seconds for a volume that does not answer."""
         return health_of(self.store, None, None)
 
+    def mirrors(self) -> dict[str, list[str]]:
+        """By the name of each original, those of its mirrors."""
+        found: dict[str, list[str]] = {}
+        for original, mirror in self.store.mirrors.pairs():
+            found.setdefault(original.name, []).append(mirror.name)
+        return found
+
     def recorded_audit(self, audit: int) -> Audit:
         for found in self.audits.page(before=audit + 1, limit=1):
             if found.id == audit:
                 return found
         raise NotFoundError(f"There is no audit {audit}.")
-
-    def is_outstanding(self, finding: RecordedFinding) -> bool:
-        """Whether the catalog still says of its path what the audit found to be wrong."""
-        if not finding.location:
-            there = self.locations.at(finding.real_path)
-            return not any(one.volume == finding.volume for one in there)
-        (known,) = self.locations.numbered([finding.location]).values()
-        held = self.locations.of_files([known.file]).get(known.file, [])
-        return any(one.number == finding.location for one in held)
 
     # Accounts
 
@@ -325,6 +371,16 @@ class CatalogReader:
             )
         require_role(editor, role)
         return editor
+
+
+def _has_made(newer: Change, own: Change) -> bool:
+    def places(change: Change) -> list[set[object]]:
+        return [
+            set(map(identity, one)) for one in (change.added_locations, change.removed_locations)
+        ]
+
+    has_values = all(getattr(newer.after, name) == new for name, (_, new) in own.diff.items())
+    return has_values and all(map(set.issubset, places(own), places(newer)))
 
 
 def _redirect_target(change: Change) -> str:

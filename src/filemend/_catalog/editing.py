@@ -11,11 +11,11 @@ from filemend._catalog.catalog_reader import CatalogReader, Contents
 from filemend._catalog.hidden_credentials import hidden, restored
 from filemend._catalog.roles import SESSION_LIFETIME, require_role, require_self_or_admin
 from filemend._engine.review import (
+    accept_pair,
     conclude,
     drop_edits,
     drop_from_job,
     reject_job,
-    require_not_undone,
 )
 from filemend._model.errors import (
     AcceptedError,
@@ -64,6 +64,11 @@ class Editing:
     def reject_job(self, job: int) -> Review:
         require_role(self.actor, "admin")
         return reject_job(self._store, job, self.actor.name)
+
+    def accept_pair(self, job: int, types: tuple[str, str]) -> tuple[int, int]:
+        """Says how many edits it has accepted, and how many it has left for their conflicts."""
+        require_role(self.actor, "admin")
+        return accept_pair(self._store, job, self.actor, types)
 
     def drop_from_job(self, job: int, *, types: tuple[str, str] | None, conflicts: bool) -> Review:
         require_role(self.actor, "admin")
@@ -254,14 +259,7 @@ class Editing:
                 f"Editgroup {ident} has {what} since you saw it, so nothing was done. "
                 "Look at it again."
             )
-        job = None if editgroup.job is None else self.reader.jobs.get(editgroup.job)
-        if job:
-            require_not_undone(job)
-        if job and job.state != "submitted":
-            raise ConflictError(
-                f"Editgroup {ident} belongs to job {job.id}, which does not wait for review: "
-                f"it is {job.state}."
-            )
+        job = self.reader.check_decision(editgroup)
         yield
         if job:
             conclude(self._store, job, has_accepted=is_accept)

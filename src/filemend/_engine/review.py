@@ -75,6 +75,29 @@ def drop_from_job(
     return review
 
 
+def accept_pair(
+    store: SqlStore, job_id: int, reviewer: Editor, types: tuple[str, str]
+) -> tuple[int, int]:
+    """Accepts the edits that replace one type with another, and leaves the rest waiting.
+
+    Says how many it has accepted, and how many of them keep waiting because they are in conflict.
+    """
+    accepted = left = 0
+    with _under_review(store, job_id) as job, store.writing():
+        reviews = store.reviews
+        for editgroup in reviews.waiting(job_id, limit=job.editgroups):
+            if not (chosen := reviews.select(editgroup, types=types)):
+                continue
+            blocked = reviews.with_merges(editgroup, reviews.conflicting(editgroup))
+            free = set(chosen) - blocked
+            own = free and reviews.split(editgroup, reviews.with_merges(editgroup, free))
+            taken = len(free) if own and not reviews.accept([own], reviewer) else 0
+            accepted, left = accepted + taken, left + len(chosen) - taken
+        editgroups, *_ = reviews.tally(job_id, since=job.updated) or (job.editgroups,)
+        conclude(store, replace(job, editgroups=editgroups), has_accepted=bool(accepted))
+    return accepted, left
+
+
 def drop_edits(
     store: SqlStore,
     job: Job,
@@ -140,6 +163,16 @@ def close_targets(store: Store, undo: Job) -> list[str]:
     return notes
 
 
+def require_waiting(job: Job) -> None:
+    """Raises unless its editgroups can be decided now."""
+    if job.state != "submitted":
+        is_closed = job.reversal and job.reversal.closed
+        unfinished = job.state in ("running", *STOPPED) and not is_closed
+        what = f"unfinished. Run `filemend resume {job.id}`" if unfinished else job.state
+        raise ConflictError(f"Job {job.id} does not wait for review: it is {what}.")
+    require_not_undone(job)
+
+
 def require_not_undone(job: Job) -> None:
     """Raises unless its undos still let the job go on, by review or by `resume`."""
     if job.reversal and job.reversal.state == "pending":
@@ -176,11 +209,8 @@ def _under_review(store: Store, job_id: int) -> Iterator[Job]:
     store.jobs.claim(job_id)
     try:
         job = store.jobs.get(job_id)
-        if job.state not in ("submitted", "accepting"):
-            unfinished = job.state in ("running", *STOPPED)
-            what = f"unfinished. Run `filemend resume {job_id}`" if unfinished else job.state
-            raise ConflictError(f"Job {job_id} does not wait for review: it is {what}.")
-        require_not_undone(job)
+        # With its lock in our hands, `accepting` is left from a process that has died.
+        require_waiting(replace(job, state="submitted") if job.state == "accepting" else job)
         yield job
     finally:
         store.jobs.release(job_id)

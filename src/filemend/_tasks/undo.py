@@ -10,6 +10,7 @@ from msgspec import Struct
 from filemend._engine.plans import Plan
 from filemend._engine.review import close_targets
 from filemend._engine.task import Planner, Run, Task, Window, WorkSize
+from filemend._model.effects import effects_of
 from filemend._model.errors import ConflictError, NotFoundError
 from filemend._model.file import File
 from filemend._model.history import Change, Edit, EditBatch, origin_of
@@ -34,8 +35,8 @@ class UndoPreview(Struct, frozen=True):
     target: int | str
     # How many files were examined.
     examined: int
-    # Files, scaled up to the whole if this is an estimate.
-    restored: int
+    # These counts are scaled up to the whole if this is an estimate. The last three are of files.
+    effects: dict[str, int]
     partly_kept: int
     kept: int
     already_undone: int
@@ -193,19 +194,50 @@ def preview_undo(store: SqlStore, target: int | str) -> UndoPreview:
     plan = Plan(store, keeps_all_rejects=False, encodes_early=False)
     paths_of = _if_paths_changed_hands(store, target)
     _plan_steps(store, target, [_step(trail, target, paths_of) for trail in trails], plan)
-    counts = _scaled(plan.counts, edits) if is_estimate else plan.counts
+    planned = store.edits.located(plan.edits())
+    counts, effects = plan.counts, Counter[str]({**effects_of(planned)})
+    if is_estimate:
+        scale = edits / max(plan.counts.total(), 1)
+        counts, effects = _scaled(counts, scale), _scaled(effects, scale)
+    is_whole = not (counts[PARTLY_KEPT] or counts[KEPT])
     return UndoPreview(
         target,
         plan.counts.total(),
-        counts[UPDATE],
+        dict(effects),
         counts[PARTLY_KEPT],
         counts[KEPT],
         counts[ALREADY_UNDONE],
         is_estimate,
-        plan.edits().edits()[:_PREVIEW_EXAMPLES],
+        planned.take(range(len(planned))[:_PREVIEW_EXAMPLES]).edits(),
         plan.rejects[:_PREVIEW_EXAMPLES],
-        [*(_volume_effects(store, target) or ()), *_expected_effects(store, target)],
+        [
+            *(_volume_effects(store, target) or ()),
+            *(_loading_effects(store, target) if is_whole else ()),
+            *_expected_effects(store, target),
+        ],
     )
+
+
+def _loading_effects(store: SqlStore, target: int | str) -> Iterator[str]:
+    """A volume is loaded for as long as a job that has read it stands."""
+    comes_back = False
+    while isinstance(target, int) and (earlier := store.jobs.get(target).undoes) is not None:
+        target, comes_back = earlier, not comes_back
+    if isinstance(target, str):
+        return
+    volumes = store.volumes.layout().by_id
+    read = (volumes[id] for id in sorted(store.volumes.read_by(target)))
+    readers = store.volumes.readers()
+    names = [
+        one.name
+        for one in read
+        if one.retired < target and readers.get(one.id) == (None if comes_back else {target})
+    ]
+    if names:
+        more = f" and {len(names) - _PREVIEW_EXAMPLES:,} more" if names[_PREVIEW_EXAMPLES:] else ""
+        named = f"Volume{'s' * (len(names) > 1)} {', '.join(names[:_PREVIEW_EXAMPLES])}{more}"
+        effect = "loaded and audited again" if comes_back else "no longer loaded or audited"
+        yield f"{named}: {effect}."
 
 
 def _volume_effects(store: Store, target: int | str) -> list[str] | None:
@@ -382,7 +414,7 @@ def _keep_redirects_sound(store: Store, undoings: list[Undoing]) -> None:
             undoings[at], withdrawn = Undoing(None, kept=reason), True
 
 
-def _scaled(counts: Counter[str], whole: int) -> Counter[str]:
+def _scaled(counts: Counter[str], scale: float) -> Counter[str]:
     """To two figures: a sample knows no more."""
-    estimates = {name: round(count * whole / counts.total()) for name, count in counts.items()}
+    estimates = {name: round(count * scale) for name, count in counts.items()}
     return Counter({name: round(n, min(2 - len(str(n)), 0)) for name, n in estimates.items()})

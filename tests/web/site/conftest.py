@@ -8,9 +8,9 @@ from tests.support.site_world import World
 
 
 @pytest.fixture
-def world(tmp_path):
-    """An empty catalog in SQLite. A module overrides this to run on each back end."""
-    with closing(World(str(tmp_path / "catalog.db"), tmp_path)) as world:
+def world(location, tmp_path):
+    """An empty catalog, on each back end in turn."""
+    with closing(World(location, tmp_path)) as world:
         yield world
 
 

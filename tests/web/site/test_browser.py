@@ -3,7 +3,6 @@
 import re
 import signal
 import time
-from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -11,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 from benchmarks import workload
 from tests.support.needs import need_program
 from tests.support.relays import HttpsProxy
-from tests.support.site_world import MARKUP, World, fill_with_markup, ident
+from tests.support.site_world import MARKUP, fill_with_markup, ident
 from tests.support.wayback import certificate
 
 OFF_THE_NETWORK = [
@@ -44,12 +43,6 @@ LOWEST_CONTRAST = """() => {
         return Math.max(ratio, 1 / ratio);
     }));
 }"""
-
-
-@pytest.fixture
-def world(location, tmp_path):
-    with closing(World(location, tmp_path)) as world:
-        yield world
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +95,7 @@ def test_a_file_is_found_and_its_history_read_by_keyboard_alone(world, open_tab)
     tab.keyboard.press("Tab")
     expect(tab.locator(":focus")).to_have_text("Skip to the content")
     expect(tab.locator(":focus")).to_be_in_viewport()
-    for _ in range(8):
+    for _ in range(9):
         tab.keyboard.press("Tab")
     tab.keyboard.type(workload.sha1_of(7) + "\n")
     expect(tab.locator("main > p")).to_have_text(f"File {ident(7)}")
@@ -135,11 +128,23 @@ def test_an_admin_comments_drops_rejects_accepts_and_undoes(world, open_tab):
     assert world.complete() == 3
 
     tab.get_by_role("link", name="Undo…").click()
-    expect(tab.locator("#restored .edit")).to_have_count(3)
+    expect(tab.locator("#changes .edit")).to_have_count(3)
     press(tab, "Undo this job")
     expect(tab.locator("h1")).to_have_text("Job 3 · undo")
     expect(tab.locator("#state")).to_have_text("done")
     assert world.complete() == 0
+
+
+def test_dropping_an_edit_keeps_the_place_on_the_page(world, open_tab):
+    world.load(range(40))
+    world.mend(range(40), submit=True)
+    tab = sign_in(open_tab(), world.tokens["curator"], at="/job/2")
+    tab.get_by_role("link", name="Next →").click()
+    dropped, following = (tab.locator(f"#row-{at} > header > a").inner_text() for at in (12, 13))
+    tab.locator("#row-12").get_by_text("Drop…").click()
+    press(tab.locator("#row-12"), "Drop this edit")
+    expect(tab.locator(".closing")).to_contain_text(dropped)
+    expect(tab.locator("#edits").get_by_text(following)).to_be_in_viewport()
 
 
 def test_behind_an_https_proxy_the_cookies_are_secure_and_buttons_work(

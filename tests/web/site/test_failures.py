@@ -1,13 +1,12 @@
 """What an error page may give away, and to whom."""
 
-import sqlite3
-from contextlib import closing
+from tests.support.server import reading
 
 
 def test_damage_is_explained_to_an_admin_and_in_the_log(world, server, visitor, admin):
     world.load(range(3))
-    with closing(sqlite3.connect(world.location)) as db, db:
-        db.execute("UPDATE job SET report = '{cut'")
+    with reading(world.location) as reader, reader.store.writing():
+        reader.store.db.run("UPDATE job SET report = '{cut'")
     assert "damaged" not in visitor.get("/job/1", status=503).text()
     assert "is damaged" in server.log
     assert "filemend verify" in admin.get("/jobs", status=503).text()

@@ -1,14 +1,11 @@
 """Listing and finding the files of a drive, and what a file's page knows."""
 
 import json
-from contextlib import closing
-
-import pytest
 
 from benchmarks import workload
 from filemend import Observation
 from tests.support.samples import pdf
-from tests.support.site_world import World, ident
+from tests.support.site_world import ident
 
 CONTENTS = {
     "minutes/Réunion 1998.pdf": pdf(1),
@@ -16,12 +13,6 @@ CONTENTS = {
     "minutes/=cmd|calc.txt": b"A formula.\n",
     "scans/large.bin": bytes(20_000),
 }
-
-
-@pytest.fixture
-def world(location, tmp_path):
-    with closing(World(location, tmp_path)) as world:
-        yield world
 
 
 def names(page, within="#files"):
@@ -34,8 +25,7 @@ def test_a_files_page_has_its_name_its_checks_and_its_optional_values(world, vis
     page = visitor.get("/search", q="copy.pdf")
     assert page.text("h1") in ("copy.pdf", "Réunion 1998.pdf")
     checked, unchecked = sorted(page.texts("#locations tbody tr"))
-    assert checked.startswith(f"{drive}/backup/copy.pdf drive ")
-    assert " intact 20" in checked
+    assert checked.startswith(f"{drive}/backup/copy.pdf intact 20")
     assert unchecked.endswith(" not checked yet")
 
     world.catalog.load([Observation(sha1="1" * 40, sha512="ab" * 64, puid="fmt/18")])

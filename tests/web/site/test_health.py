@@ -2,22 +2,14 @@
 
 import os
 import time
-from contextlib import closing
-from pathlib import Path
 
 import pytest
 
-from tests.support.folders import rot
+from tests.support.folders import put, rot
 from tests.support.packages import make_bag
 from tests.support.samples import dumped
 from tests.support.site_visitor import Visitor
-from tests.support.site_world import World
-
-
-@pytest.fixture
-def world(location, tmp_path):
-    with closing(World(location, tmp_path)) as world:
-        yield world
+from tests.support.volumes import collection
 
 
 @pytest.fixture
@@ -39,32 +31,59 @@ def drive(world):
     return drive
 
 
-def await_job(admin, page):
-    deadline = time.monotonic() + 60
-    while not page.links("#accepted a"):
-        assert time.monotonic() < deadline, page.text()
-        time.sleep(0.05)
-        page = admin.get(page.path)
-    return page.follow("#accepted a")
+def listed(page):
+    return sorted(
+        zip(page.texts(".finding .badge"), page.texts(".finding header bdi"), strict=True)
+    )
+
+
+def marks(page):
+    """By the last part of each path."""
+    return {
+        one.header.bdi.text.rpartition("/")[2]: one.select_one(".outcome").text[2:]
+        for one in page.soup.select(".dealt-with")
+    }
+
+
+def accept(page, name):
+    return page.submit("Accept this finding", within=f".finding:-soup-contains('/{name}')")
+
+
+def test_the_front_page_has_the_verdict_of_status(world, visitor, on_each_back_end):
+    def verdict(status):
+        page = visitor.current("/")
+        assert f"{page.text('h1')}\n" == on_each_back_end("status", "--check", status=status).stdout
+        return page
+
+    drive = world.drive({"a": b"a", "b": b"b"})
+    assert verdict(0).soup.select("#verdict.good")
+    rot(drive / "a")
+    world.catalog.audit()
+    page = verdict(3)
+    assert "filemend repair" in page.text("#verdict")
+    assert listed(page.follow("#verdict a")) == [("corrupt", f"{drive}/a")]
+    drive.rename(drive.with_name("unplugged"))
+    assert "/volume/drive" in verdict(3).links("#verdict a")
 
 
 def test_the_figures_are_the_reports_and_lead_to_their_files(world, drive, visitor):
     report, overview = world.catalog.report(), visitor.get("/")
     assert overview.text("#size dd") == f"{report.unique_bytes} B"
     assert "within 30 days 8 100%" in overview.texts("#checked tr")
-    corrupt = overview.follow("#failed a")
-    assert corrupt.texts("#files th a") == ["corrupt"]
-    assert "filemend repair" in corrupt.text("#advice")
-    assert "filemend repair" in corrupt.follow("#files th a").text("#locations")
+    assert len(overview.follow("#checked a").texts(".location")) == 8
+    corrupt = visitor.get("/risks", risk="corrupt")
+    assert listed(corrupt) == [("corrupt", f"{drive}/corrupt")]
+    assert "filemend repair" in corrupt.text("#commands")
+    assert "filemend repair" in corrupt.follow(".finding header a").text("#locations")
     assert "no good copy" in visitor.get("/search", q="missing-too").text("#locations")
-    assert "Missing 2 locations" in corrupt.texts("#risks div")
 
     single = visitor.get("/risks", risk="one-copy")
     assert single.text("#risks .chosen a") == str(len(single.texts("#files th a"))) == "2"
     assert overview.text("#one-copy dd") == "2"
     assert f"{drive}/spare/a · drive" in single.texts("#files th div")
     assert single.texts("#files .badge") == ["intact", "intact"]
-    assert not visitor.get("/risks", risk="unchecked").texts("#files th a")
+    assert single.text("#advice pre") == "filemend replicate drive DESTINATION"
+    assert visitor.get("/risks", risk="unchecked").text("#locations") == "There are none."
     duplicates = visitor.get("/duplicates")
     assert duplicates.texts("#totals dd") == ["1", "1", "6 B"]
     places = [f"{drive}/{name} · drive intact" for name in ("intact", "spare/b")]
@@ -75,6 +94,7 @@ def test_the_figures_are_the_reports_and_lead_to_their_files(world, drive, visit
 
 def test_each_location_shows_its_volume_and_its_own_result(world, visitor):
     drive = world.drive(dict.fromkeys(["a", "b", "c"], b"thrice"))
+    world.catalog.audit()
     rot(drive / "a")
     world.catalog.audit()
     duplicates = visitor.get("/duplicates")
@@ -82,7 +102,8 @@ def test_each_location_shows_its_volume_and_its_own_result(world, visitor):
     page = duplicates.follow("#files th a")
     assert page.text("#copies").startswith("It has one copy only, and 1 duplicate.")
     assert page.texts("#locations .badge") == ["corrupt", "intact", "intact"]
-    assert page.texts("#locations td:first-of-type") == ["drive"] * 3
+    assert page.links(".holding header a") == ["/volume/drive"]
+    assert page.links(".last-intact a") == ["/audit/1"]
 
 
 def test_an_offline_volume_is_shown_and_cannot_be_accepted(world, admin):
@@ -95,6 +116,9 @@ def test_an_offline_volume_is_shown_and_cannot_be_accepted(world, admin):
     assert not page.soup.select("main form")
     assert "--accept" not in page.text("#commands")
     admin.post("/audit/1/accept?verdict=offline", {"csrf": admin.csrf}, status=409)
+    drive.with_name("unplugged").rename(drive)
+    admin.current("/")
+    assert marks(admin.get("/audit/1")) == {"drive": "settled"}
 
 
 def test_a_change_of_a_volume_has_a_page_and_can_be_undone_there(world, admin):
@@ -138,45 +162,100 @@ def test_an_audit_lists_its_findings_and_only_an_admin_accepts_them(world, drive
     assert len(world.catalog.audits()) == 1
 
 
-def test_an_admin_accepts_only_the_findings_that_were_shown(world, drive, admin):
-    (drive / "unseen").write_bytes(b"unseen")
-    on_disk = {path: path.read_bytes() for path in drive.iterdir() if path.is_file()}
-    shown_before = admin.get("/audit/1", verdict="moved")
-    for verdict in "new", "changed", "missing", "moved":
-        page = admin.get("/audit/1", verdict=verdict)
-        job = await_job(admin, page.submit("Accept these findings"))
-        assert "Started by curator" in job.text()
-        assert "locations" in job.texts("#edits dt")
-    shown_before.submit("Accept these findings", status=409)
-    assert not admin.get("/audit/1", verdict="moved").soup.select("main form")
+def test_open_findings_shrink_as_they_are_dealt_with_and_their_audit_marks_them(
+    world, drive, admin
+):
+    def still_open():
+        page, count = admin.current("/findings"), world.catalog.health().findings.count
+        assert page.text("h1").startswith(f"{count or 'No'} open finding")
+        assert len(listed(page)) == count
+        return page
 
-    left = admin.get("/audit/1")
-    assert left.texts(".finding:has(form) .badge") == ["corrupt"]
-    await_job(admin, left.submit("Accept this finding"))
+    (drive / "unseen").write_bytes(b"unseen")
+    assert len(listed(still_open())) == 5
+    world.catalog.repair(drive / "corrupt")
+    on_disk = {path: path.read_bytes() for path in drive.iterdir() if path.is_file()}
+    page = accept(still_open(), "edited")
+    assert (page.path, page.text(".closing")) == ("/findings", "Accepted 1 finding, in job 2 .")
+    assert "Started by curator" in page.follow(".closing a").text()
+    assert [kind for kind, _ in listed(still_open())] == ["missing", "missing", "moved"]
+    assert marks(admin.get("/audit/1")) == {"corrupt": "repaired", "edited": "accepted"}
+    repair = admin.get("/audit/2")
+    assert (marks(repair), repair.texts("main form, #commands")) == ({"corrupt": "repaired"}, [])
+
+    shown_before = admin.get("/audit/1", verdict="moved")
+    for verdict in "new", "missing", "moved":
+        page = admin.get("/audit/1", verdict=verdict).submit("Accept these findings")
+        assert page.address == f"/audit/1?verdict={verdict}#findings"
+        assert set(marks(page).values()) == {"accepted"}
+        assert not page.texts("main form, #commands")
+    shown_before.submit("Accept these findings", status=409)
+    assert not listed(still_open())
     findings = []
     world.catalog.audit(found=findings.append)
     assert [(one.verdict, one.path) for one in findings] == [("new", f"{drive}/unseen")]
     assert {path: path.read_bytes() for path in on_disk} == on_disk
 
 
-def test_a_finding_is_not_accepted_once_its_path_holds_something_else(world, drive, admin):
+def test_accepting_all_of_a_kind_takes_the_rest_and_names_what_is_left(world, admin):
+    drive = world.drive({"old": b"old"})
+    put(drive, {name: name for name in ("deleted", "chmod", "rewritten", "untouched")})
+    world.catalog.audit()
     page = admin.get("/audit/1", verdict="new")
-    Path(page.text(".finding bdi")).write_bytes(b"not what was shown")
-    page.submit("Accept this finding")
-    deadline = time.monotonic() + 60
-    while not world.catalog.audits()[0].ended:
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    assert "has changed since audit 1" in admin.get("/audit/2").text()
-    assert (world.catalog.audits()[0].accepted, world.catalog.jobs()[0].edits) == (0, 0)
+    (drive / "deleted").unlink()
+    (drive / "chmod").chmod(0o600)
+    (drive / "rewritten").write_bytes(b"not what was shown")
+    page = page.submit("Accept these findings")
+    line = page.soup.select_one(".closing p").text
+    assert line.startswith("Accepted 2 findings, in job 2. Left 2 findings:")
+    assert "/deleted (audit 2 found that it is no longer there)" in line
+    assert "/rewritten (audit 2 found that it has changed again)" in line
+    assert marks(page) == {"chmod": "accepted", "untouched": "accepted", "deleted": "settled"}
+    assert not page.soup.select("main form")
 
 
-def test_a_finding_in_a_bag_has_no_button(world, admin, tmp_path):
+def test_damage_is_accepted_only_alone(world, drive, admin):
+    page = admin.get("/audit/1", verdict="changed").submit("Accept these findings")
+    assert "/corrupt (what is corrupt is accepted only alone)" in page.text(".closing")
+    assert marks(accept(page, "corrupt")) == {"corrupt": "accepted", "edited": "accepted"}
+
+
+def test_a_finding_that_cannot_be_accepted_has_a_reason_and_no_button(world, admin, tmp_path):
+    drive = world.drive({"a": b"a", "b": b"b"})
     make_bag(tmp_path / "bag", {"a": "right"})
     world.catalog.load(tmp_path / "bag")
     (tmp_path / "bag/data/a").write_bytes(b"wrong")
-    page = admin.get(f"/audit/{world.catalog.audit().id}")
-    assert (page.texts(".finding .badge"), page.soup.select(".finding form")) == (["corrupt"], [])
+    (drive / "a").unlink()
+    world.catalog.audit()
+    world.catalog.move_volume("drive", drive.rename(tmp_path / "nas"))
+    for address in "/audit/1", "/findings":
+        page = admin.get(address)
+        assert not page.soup.select("main form"), address
+        moved, in_a_bag = sorted(page.texts(".standing"))
+        assert ("has been moved" in moved, "manifests" in in_a_bag) == (True, True)
+    refusal = admin.post("/audit/1/accept?verdict=missing", {"csrf": admin.csrf}, status=409)
+    assert "has been moved" in refusal.text()
+
+
+def test_the_list_has_every_open_finding_once_with_those_of_mirrors(world, visitor, tmp_path):
+    drive, copy = (collection(tmp_path / name, count=130) for name in ("drive", "copy"))
+    for path in sorted(copy.glob("part0/*"))[:30]:
+        path.unlink()
+    world.catalog.load(drive)
+    world.catalog.load(copy)
+    for path in [*drive.glob("part1/*"), *drive.glob("part2/1*")]:
+        path.unlink()
+    audit = world.catalog.audit()
+    first = visitor.current("/findings")
+    paths = [path for page in first.pages() for path in page.texts(".finding header bdi")]
+    count = world.catalog.health().findings.count
+    assert len(set(paths)) == len(paths) == count == int(first.text("h1").split()[0]) > 80
+    assert paths[:-30] == sorted(paths[:-30])
+    assert {kind for kind, _ in listed(visitor.get("/findings", volume="copy"))} == {"lacking"}
+
+    world.catalog.audit(copy, accept=["lacking"])
+    assert visitor.current("/findings", volume="copy").text("h1") == "No open findings in copy"
+    assert set(marks(visitor.get(f"/audit/{audit.id}", verdict="lacking")).values()) == {"accepted"}
 
 
 def test_a_types_figure_counts_all_its_spellings_as_its_list_does(world, visitor):

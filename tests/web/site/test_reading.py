@@ -38,7 +38,7 @@ def server(world):
 
 def test_the_overview_counts_the_gaps_and_charts_them_job_by_job(visitor):
     page = visitor.get("/")
-    assert page.text("h1") == "60.0% of the catalog is complete"
+    assert page.text("#completeness h2") == "60.0% of the catalog is complete"
     assert "md5 60.0% 80" in page.texts("#fields tr")
     assert "sha1 100% 0" in page.texts("#fields tr")
     assert page.texts(".trend .count") == ["201", "81", "80"]
@@ -80,15 +80,15 @@ def test_search_takes_what_people_paste(visitor, server):
 
 def test_search_takes_a_url_or_part_of_one(visitor, world):
     url = world.file(123).urls[0].url
-    for text in url, url[12:].upper():
-        assert visitor.get("/search", q=text).links("#files th a") == [f"/file/{ident(123)}"]
+    assert visitor.get("/search", q=url).path == f"/file/{ident(123)}"
+    assert visitor.get("/search", q=url[12:].upper()).links("main th a") == [f"/file/{ident(123)}"]
 
 
 @pytest.mark.parametrize("text", ["0" * 40, "two words\0", "job 99", "http://a.example/job/2"])
 def test_no_match_is_an_empty_result_with_a_hint(visitor, text):
     page = visitor.get("/search", q=text)
-    assert page.text("#files") == "Nothing was found."
-    assert "name, path, URL" in page.text("#hint")
+    assert page.text("#files p") == "Nothing was found."
+    assert "its path, URL" in page.text("#hint")
 
 
 def test_each_figure_of_the_overview_leads_to_just_its_files(visitor):
@@ -212,6 +212,12 @@ def test_an_editgroup_links_to_its_editor_job_and_changelog_entry(visitor, world
         ("/files.csv?from=lots", 400, "is not a size"),
         ("/files?folder=%00", 400, "NUL"),
         ("/risks?risk=fire", 400, "No risk"),
+        ("/findings?kind=fire", 400, "No open finding"),
+        ("/findings?volume=%00", 404, "no volume"),
+        ("/volume/drive", 404, "no volume"),
+        ("/folder/7", 404, "no such folder"),
+        ("/locations?checked=soon", 400, "No age"),
+        ("/locations?after=1.2", 400, "must be a key"),
         ("/audit/1", 404, "no audit 1"),
         ("/audit/x", 404, "no audit"),
         ("/job/2?field=colour", 400, "No field is named"),
@@ -235,6 +241,10 @@ def test_what_cannot_be_shown_gets_a_page_that_says_why(visitor, address, status
         f"/jobs?before={'9' * 15}",
         f"/review?jobs={'9' * 15}&editgroups={TWIN}",
         "/job/2/rejects?outcome=%00",
+        f"/findings?after=-1.{'9' * 18}",
+        f"/locations?after=0.{'9' * 18}.-1.0.0",
+        f"/loose?after=1.{'9' * 18}",
+        "/volumes?after=7",
         "/job/2/rejects?after=7&after_page=x__%00",
         f"/files?after={'9' * 15}&text=%00%ff",
         f"/file/{ident(7)}?before=00000000-0000-0000-0000-000000000000",

@@ -1,13 +1,15 @@
 """Accepting, rejecting, dropping and commenting."""
 
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
-from filemend import Catalog
+from filemend import Catalog, JobOptions
+from tests.support.samples import pdf
 from tests.support.site_visitor import Visitor
-from tests.support.site_world import World, ident
+from tests.support.site_world import World, ident, interrupt
 
 
 @pytest.fixture
@@ -51,7 +53,7 @@ def test_editgroups_are_decided_one_by_one_until_the_job_is_done(world, admin):
     page.submit("Accept this editgroup")
     assert admin.get("/job/2").text("#state") == "done"
     assert world.complete() == 3
-    assert admin.get("/job/2/undo").texts("#forecast dd") == ["3", "0", "0"]
+    assert admin.get("/job/2/undo").texts("#forecast dd") == ["3", "0"]
 
 
 def test_a_conflict_is_explained_and_dropping_its_edit_ends_it(world, admin):
@@ -62,10 +64,69 @@ def test_a_conflict_is_explained_and_dropping_its_edit_ends_it(world, admin):
     assert world.complete() == 4
     assert "was application/pdf → now text/plain" in page.text("#conflict")
     assert f"/editgroup/{later}" in page.links("#conflict a")
-    assert "has changed since" in page.submit("Accept this editgroup", status=409).text()
+    assert "Accept this editgroup" not in page.texts("button")
+    assert "Accept the whole job" not in admin.get("/job/2").texts("button")
+    assert not page.texts(".same")
     page.submit("Drop this edit", within="#conflict").submit("Accept this editgroup")
     assert (world.complete(), world.file(3).mimetype) == (5, "text/plain")
     assert world.catalog.job(2).state == "done"
+
+
+def test_a_conflict_says_when_both_edits_are_the_same(world, admin):
+    world.mend([3])
+    job = admin.get("/job/2")
+    assert "in just the same way" in job.text(".notice.bad")
+    assert "Both edits are the same" in job.follow(".notice.bad a").text("#conflict")
+
+
+def test_an_interrupted_jobs_editgroup_has_no_button_and_says_why(world, admin):
+    submit = JobOptions(submit=True)
+    interrupt(
+        world, lambda catalog: catalog.set("content_scope=abstract", all=True, options=submit)
+    )
+    page = admin.get(f"/editgroup/{world.editgroups(3)[0]}")
+    assert page.texts("main button") == ["Comment"]
+    assert "it is interrupted" in page.text("#refusal")
+
+
+def test_each_pair_of_types_shows_its_decision_and_is_accepted_alone(world, admin):
+    claims = ["text/csv", "image/gif", "image/png"] * 20
+    files = [(pdf(number), claim) for number, claim in enumerate(claims)]
+    job = world.backfill(files, first=100, submit=True, batch_size=7)
+    path = f"/job/{job}"
+
+    def decisions():
+        rows = admin.current(path).soup.select("#corrections tbody tr")
+        return {
+            row.th.text.split()[0]: " ".join(row.select_one(".decided").text.split())
+            for row in rows
+        }
+
+    def types():
+        return Counter(world.file(number).mimetype for number in range(100, 160))
+
+    def press(label, old):
+        return admin.current(path).submit(label, within=f"tr:-soup-contains('{old}')")
+
+    assert decisions() == dict.fromkeys(claims, "waiting")
+    world.edit(101, extra={"newer": True})
+    page = press("Accept this pair", "image/gif")
+    assert page.text(".closing").endswith("from image/gif to application/pdf. Left 1 in conflict.")
+    assert types() == {"application/pdf": 19, "image/gif": 1, "text/csv": 20, "image/png": 20}
+    listed = [link for one in page.pages() for link in one.links("#edits header > a")]
+    assert sorted(listed) == sorted(f"/file/{ident(number)}" for number in range(100, 160))
+    assert world.catalog.verify() == []
+
+    press("Drop all these edits", "text/csv")
+    admin.get(path).submit("Drop all conflicting edits").submit("Accept the whole job")
+    admin.await_state(path, "done")
+    assert decisions() == {
+        "text/csv": "dropped",
+        "image/gif": "19 accepted 1 dropped",
+        "image/png": "accepted",
+    }
+    assert world.catalog.undo(job).counts == {"total": 39, "update": 39}
+    assert types() == Counter(claims)
 
 
 def test_editgroups_from_the_api_wait_in_pages_and_can_be_accepted(world, admin):
@@ -118,7 +179,7 @@ def test_an_editgroup_that_has_changed_since_it_was_shown_is_not_accepted(world,
 def test_all_conflicts_are_dropped_in_one_step_and_each_action_says_what_it_did(world, admin):
     for number in range(5):
         world.edit(number, mimetype="text/plain")
-    admin.get("/job/2").submit("Accept the whole job")
+    world.catalog.accept(2)
     page = admin.await_state("/job/2", "submitted")
     assert "has skipped" in page.text("#skipped")
     page = page.submit("Drop all conflicting edits")

@@ -42,6 +42,8 @@ def test_an_empty_catalog_says_what_to_run_first(visitor):
     assert "no jobs" in visitor.get("/jobs").text()
     assert "no audits" in visitor.get("/audits").text()
     assert "There are none" in visitor.get("/risks").text()
+    assert visitor.current("/findings").text("h1") == "No open findings"
+    assert "filemend load" in visitor.get("/volumes").text()
     assert "No file" in visitor.get("/files").text()
     assert "no entries" in visitor.get("/changelog").text()
 

@@ -53,7 +53,7 @@ class ShownFindings:
         self._log = log
         self._shown = shown
         self._keys = frozenset(keys)
-        self._changed = f"it has changed since audit {shown.id}"
+        self._changed = changed_since(shown)
 
     def confirm(self, kinds: Collection[str], *, is_narrowed: bool) -> None:
         """If the sources are that audit's, a finding that they no longer cover is named."""
@@ -177,7 +177,7 @@ class ShownFindings:
                     withheld=withheld,
                 )
             elif not self._scratch.has_finding(str(place.path)):
-                log.note_settled(f"{place} is no longer there, so it was not accepted.")
+                log.note_settled(gone_note(finding))
         elif finding.old_path:
             self._judge_move(finding, area, expected, seen, withheld)
         elif seen:
@@ -220,6 +220,16 @@ class ShownFindings:
             if not there or all(clash(expected.file, one) for one in forms_of(there.observation)):
                 return None
         return Unreadable("it is there, but could not be read")
+
+
+def changed_since(shown: Audit) -> str:
+    """Why a finding of that audit is withheld, if its path now holds something else."""
+    return f"it has changed since audit {shown.id}"
+
+
+def gone_note(finding: RecordedFinding) -> str:
+    """All that is recorded of a new file that has gone again."""
+    return f"{_place(finding)} is no longer there, so it was not accepted."
 
 
 def _place(finding: RecordedFinding) -> Location:

@@ -156,6 +156,11 @@ class SqlAudits:
             found.setdefault(locations[number].file, []).append(check)
         return found
 
+    def last_to_fail(self, numbers: list[int]) -> dict[int, int]:
+        """For those of some locations that have failed a check, the last run in which they did."""
+        rows = self._db.rows(_SQL["checks"], ids=numbers, audits=_MAX_AUDITS)
+        return dict(sorted(divmod(id, _MAX_AUDITS) for id, _, result in rows if result in FAILED))
+
     def note_intact(self, audit: int, numbers: Iterable[int], time: str) -> None:
         """Within `writing`: logs checks of locations, by their numbers."""
         blocks = groupby(sorted(numbers), lambda number: number >> _BLOCK_BITS)

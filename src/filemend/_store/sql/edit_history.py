@@ -98,10 +98,16 @@ class SqlHistory(History):
             raise no_such_edit(after)
         edits: list[int] = []
         while spans := self._db.rows(
-            _SQL["spans_of_job"], job=job, bits=bits, after=start, limit=_SPANS_IN_A_STEP
+            _SQL["spans_of_job"],
+            job=job,
+            bits=bits,
+            editgroup=self._db.rows(_SQL["editgroup_at"], edit=start)[0][0],
+            after=start,
+            limit=_SPANS_IN_A_STEP,
         ):
             for first, last in spans:
-                bounds = {"after": max(start, first - 1), "last": last, "limit": limit}
+                seen = start if first <= start <= last else first - 1
+                bounds = {"after": seen, "last": last, "limit": limit}
                 rows = self._db.rows(_SQL["in_span"], bits=bits, old=old, new=new, **bounds)
                 edits += [edit for (edit,) in rows]
                 if len(edits) >= limit:

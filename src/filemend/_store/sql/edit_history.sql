@@ -38,17 +38,19 @@ WHERE span.editgroup = :editgroup AND span.last_edit > :after
 ORDER BY edit.id + 0
 LIMIT :limit;
 
+-- name: editgroup_at
+SELECT coalesce(
+    (SELECT editgroup FROM span WHERE first_edit <= :edit ORDER BY first_edit DESC LIMIT 1), 0
+);
+
 -- name: spans_of_job
--- A job's editgroups have one span each, and both are numbered in the same order.
+-- By editgroup. One that was split from another has a later number, but edits as early as those.
 SELECT span.first_edit, span.last_edit
 FROM editgroup CROSS JOIN span
-WHERE editgroup.job = :job
-  AND editgroup.id >= coalesce(
-      (SELECT editgroup FROM span WHERE first_edit <= :after ORDER BY first_edit DESC LIMIT 1), 0
-  )
+WHERE editgroup.job = :job AND editgroup.id >= :editgroup
   AND span.editgroup = editgroup.id AND span.changed & :bits = :bits
-  AND span.last_edit > :after
-ORDER BY editgroup.id
+  AND (editgroup.id > :editgroup OR span.last_edit > :after)
+ORDER BY editgroup.id, span.first_edit + 0
 LIMIT :limit;
 
 -- name: in_span

@@ -1,6 +1,7 @@
 """Editgroups while they are open: filled, submitted, and then accepted or rejected."""
 
 from collections.abc import Collection, Sequence
+from itertools import groupby
 from typing import Any
 
 from filemend._model.digests import ALGORITHMS
@@ -118,6 +119,47 @@ class SqlReviews(Reviews):
                 merges.setdefault(id(tied[file]), []).append(self._ids.edits.uuid(edit))
         return [edits for edits in merges.values() if len(edits) > 1]
 
+    def with_merges(self, editgroup: str, edit_ids: Collection[str]) -> set[str]:
+        """Some of its edits, and the rest of any merge that they are part of."""
+        chosen = set(edit_ids)
+        return chosen.union(*(one for one in self.merges(editgroup) if not chosen.isdisjoint(one)))
+
+    def split(self, editgroup: str, edit_ids: Collection[str]) -> str:
+        """Parts some edits of a waiting editgroup from its others. Gives the group that has them.
+
+        The side with its first edit keeps its ident, so a job still starts in its first editgroup.
+        """
+        number, chosen = (
+            self._editgroups.number(editgroup),
+            set(map(self._ids.edits.number_of_uuid, edit_ids)),
+        )
+        rows = sorted(self._db.rows(_SQL["spanned_edits"], editgroup=number))
+        sides = {edit: edit in chosen for edit, _, _, is_kept in rows if is_kept}
+        if all(sides.values()):
+            return editgroup
+        new, staying = next_id(self._db, "editgroup"), next(iter(sides.values()))
+        leaving = {edit for edit, side in sides.items() if side != staying}
+        spans = []
+        for (_, changed, leaves), run in groupby(
+            rows, lambda row: (row[1], row[2], row[0] in leaving)
+        ):
+            edits = [edit for edit, *_ in run]
+            spans.append((edits[0], edits[-1], new if leaves else number, changed))
+        self._db.run(_SQL["create_like"], id=new, editgroup=number, now=now())
+        self._db.run(_SQL["move_edits"], ids=sorted(leaving), editgroup=new)
+        self._db.run(_SQL["forget_spans"], editgroup=number)
+        self._db.insert("span", ("first_edit", "last_edit", "editgroup", "changed"), spans)
+        return editgroup if staying else self._editgroups.ident(new)
+
+    def pairs(self, job: int) -> dict[tuple[str, str], dict[str, int]]:
+        """For each pair of types that a job replaces: its edits by what review has made of them."""
+        found: dict[tuple[str, str], dict[str, int]] = {}
+        for old, new, state, edits in self._db.rows(
+            _SQL["pairs"], job=job, bit=field_bit("mimetype")
+        ):
+            found.setdefault((old, new), {})[state] = edits
+        return found
+
     def accept(self, editgroups: Sequence[str], reviewer: Editor) -> dict[str, str]:
         refusals = {}
         with self._db.writing():
@@ -149,8 +191,7 @@ class SqlReviews(Reviews):
 
     def drop(self, editgroup: str, edit_ids: Collection[str], reviewer: Editor, time: str) -> int:
         """Removes edits, with the rest of any merge that they are part of, and says how many."""
-        chosen, number = set(edit_ids), self._editgroups.number(editgroup)
-        chosen.update(*[merge for merge in self.merges(editgroup) if not chosen.isdisjoint(merge)])
+        chosen, number = self.with_merges(editgroup, edit_ids), self._editgroups.number(editgroup)
         edits = sorted(map(self._ids.edits.number_of_uuid, chosen))
         self._db.run(_SQL["remove_edits"], ids=edits)
         self._record("dropped", reviewer, time, [(number, edit, None) for edit in edits])

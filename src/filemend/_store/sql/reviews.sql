@@ -70,6 +70,33 @@ WHERE span.editgroup = :editgroup
     AND :old <> :new
   );
 
+-- name: pairs
+SELECT old_type.name, new_type.name,
+       CASE WHEN edit.editgroup IS NULL THEN 'dropped' WHEN accepted IS NOT NULL THEN 'accepted'
+            WHEN rejected IS NOT NULL THEN 'rejected' ELSE 'waiting' END,
+       count(*)
+FROM editgroup CROSS JOIN span CROSS JOIN edit CROSS JOIN edit AS old
+CROSS JOIN mimetype AS old_type CROSS JOIN mimetype AS new_type
+WHERE editgroup.job = :job AND span.editgroup = editgroup.id AND span.changed & :bit <> 0
+  AND edit.id BETWEEN span.first_edit AND span.last_edit AND edit.changed & :bit <> 0
+  AND old.id = edit.prev AND old_type.id = old.mimetype AND new_type.id = edit.mimetype
+GROUP BY 1, 2, 3;
+
+-- name: spanned_edits
+SELECT edit.id, span.first_edit, span.changed, edit.editgroup IS NOT NULL
+FROM span CROSS JOIN edit
+WHERE span.editgroup = :editgroup AND edit.id BETWEEN span.first_edit AND span.last_edit;
+
+-- name: create_like
+INSERT INTO editgroup (id, editor, job, description, extra, created, submitted)
+SELECT :id, editor, job, description, extra, :now, submitted FROM editgroup WHERE id = :editgroup;
+
+-- name: move_edits
+UPDATE edit SET editgroup = :editgroup WHERE id IN (SELECT value FROM integers(:ids) AS moved);
+
+-- name: forget_spans
+DELETE FROM span WHERE editgroup = :editgroup;
+
 -- name: last_edit
 SELECT max(edit.id + 0)
 FROM span CROSS JOIN edit

@@ -118,6 +118,13 @@ class SqlVolumes:
     def read_by(self, job: int) -> set[int]:
         return {volume for (volume,) in self._db.rows(_SQL["read_by"], job=job)}
 
+    def readers(self) -> dict[int, set[int]]:
+        """For each loaded one, the jobs that have read it and that stand."""
+        found: dict[int, set[int]] = {}
+        for job, id, _ in self._standing():
+            found.setdefault(id, set()).add(job)
+        return found
+
     def unfinished_readers(self, volume: int) -> list[int]:
         """The jobs that have read it, and never came to their end, or to that of their review."""
         return sorted(job for (job,) in self._db.rows(_SQL["unfinished_readers"], volume=volume))

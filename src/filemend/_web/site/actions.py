@@ -28,6 +28,12 @@ _FORM_COOKIE = "filemend_form"
 
 def accept_job(context: RequestContext) -> ActionResult:
     job = context.here.job
+    if types := context.here.types:
+        accepted, left = context.write(lambda editing: editing.accept_pair(job, types))
+        line = f"Accepted {counted(accepted, 'edit')} of job {job}, from {types[0]} to {types[1]}."
+        if not (accepted or left):
+            line = f"Accepted nothing: no such edit of job {job} is waiting."
+        return ActionResult(context.here.back, line + f" Left {left:,} in conflict." * bool(left))
     review = context.pool.start_accept(context.token(), job)
     begun = f"Began to accept job {job}. This page says how that ends."
     return ActionResult(context.here.back, review_text("accept", review, job) if review else begun)
@@ -47,8 +53,12 @@ def drop_from_job(context: RequestContext) -> ActionResult:
 
 
 def resume_job(context: RequestContext) -> ActionResult:
-    context.pool.start_resume(context.token(), context.here.job)
-    return ActionResult(context.here.back, f"Resumed job {context.here.job}.")
+    job = context.here.job
+    ended = context.pool.start_resume(context.token(), job)
+    state = "waits for review" if ended and ended.state == "submitted" else "has ended"
+    return ActionResult(
+        context.here.back, f"Resumed job {job}{f', which {state}' if ended else ''}."
+    )
 
 
 def undo(context: RequestContext) -> ActionResult:
@@ -93,7 +103,7 @@ def drop_edit(context: RequestContext) -> ActionResult:
             what = f"the finding ({edits:,} edits)"
         return f"Dropped {what} of file {change.after.ident}."
 
-    return ActionResult(here.back + here.search, context.write(drop))
+    return ActionResult(here.back, context.write(drop))
 
 
 def comment(context: RequestContext) -> ActionResult:

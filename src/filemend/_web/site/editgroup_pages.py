@@ -11,7 +11,7 @@ from filemend._model.errors import NotFoundError
 from filemend._model.history import Annotation, Editgroup, Editor
 from filemend._model.idents import parse_ident
 from filemend._model.job import Decision, Job, Reversal
-from filemend._web.site.request_context import RequestContext
+from filemend._web.site.request_context import RequestContext, refusal_of
 from filemend._web.site.urls_and_paging import DIFFS, ROWS, Page, page_of, page_of_proposals
 
 _COMMENTS = 20
@@ -29,11 +29,12 @@ class EditgroupView(Struct, frozen=True):
     reversal: Reversal | None
     # Another editgroup of the same job that waits for review.
     next_waiting: str | None
+    # Why it cannot be decided now, if it is open; or undone now, if it has been accepted.
+    refusal: str | None
 
     @property
-    def can_undo(self) -> bool:
-        is_taken = self.reversal and self.reversal.state in ("pending", "complete")
-        return self.editgroup.accepted is not None and not is_taken
+    def is_undone(self) -> bool:
+        return self.reversal is not None and self.reversal.state in ("pending", "complete")
 
 
 def editgroup(context: RequestContext) -> Response:
@@ -58,6 +59,9 @@ def editgroup(context: RequestContext) -> Response:
         reader.conflict_in(group),
         reversal,
         _next_waiting(reader, group.job, ident) if group.job else None,
+        refusal_of(reader.check_undo, ident)
+        if group.accepted
+        else refusal_of(reader.check_decision, group),
     )
     return context.page("editgroup.html", view=view, draft=context.draft("comment"))
 

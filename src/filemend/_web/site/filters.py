@@ -5,8 +5,9 @@ Only `message` and `linked` give markup. The templates escape all the rest.
 
 import re
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from markupsafe import Markup
 from msgspec import Struct
@@ -15,17 +16,19 @@ from filemend._catalog import display_text
 from filemend._catalog.display_text import FieldChange, field_changes
 from filemend._model import outcomes
 from filemend._model.file import FIELDS, File
-from filemend._model.history import Change, Editgroup, diff
+from filemend._model.history import Change, Edit, Editgroup, diff
 from filemend._model.job import Job
 from filemend._model.messages import printable
+from filemend._model.report import Amount
 
 _LONGEST_VALUE = 2000
 _LINKABLE = re.compile(r"(?:https?|ftp)://[^\x00-\x1f]+", re.IGNORECASE | re.ASCII)
-_MENTION = re.compile(r"\b((?:file|editgroup) [a-z2-7]{26}|job [0-9]+)\b")
+_MENTION = re.compile(r"\b((?:file|editgroup) [a-z2-7]{26}|(?:job|audit) [0-9]+)\b")
 
 _TONES = {
     "good": (
         *("done", "accepted", "complete", "created", "restored", "intact", "passed"),
+        *("online", "repaired", "settled"),
         *(outcomes.UPDATE, outcomes.INSERT, outcomes.MERGED),
     ),
     "busy": ("moved", "new", "running", "accepting", "open", "admin"),
@@ -40,6 +43,7 @@ _TONES = {
             "offline",
             "differs",
             "lacking",
+            "waiting",
             outcomes.NO_MATCH,
         ),
     ),
@@ -89,11 +93,21 @@ _MEANINGS = {
     "new": "The catalog does not list this path.",
     "differs": "The mirror holds other bytes at this path than its original.",
     "lacking": "The original has this path, and the mirror has not.",
+    "behind": "The mirror has yet to follow an accepted change of its original.",
     "caught-up": "The mirror has followed an accepted change of its original.",
     outcomes.WAIVED: "The mirror's difference from its original was accepted.",
     "unreadable": "The location could not be read.",
     "unfetched": "The location is absent, and its bag's fetch.txt lists it.",
     "offline": "The volume was not recognised at its address, so nothing in it was checked.",
+}
+
+AGE_LABELS = {
+    "30d": "within 30 days",
+    "90d": "30 to 90 days ago",
+    "365d": "90 days to a year ago",
+    "earlier": "over a year ago",
+    "never": "never",
+    "overdue": "not within a year",
 }
 
 # So that one in a million can be told from none.
@@ -169,7 +183,7 @@ def message(text: str) -> Markup:
 
 
 def linked(reason: str) -> Markup:
-    """A reason, with links to the files, editgroups and jobs that it mentions."""
+    """A reason, with links to the files, editgroups, jobs and audits that it mentions."""
     link = Markup('{0} <a href="/{0}/{1}">{1}</a>')
     parts = enumerate(_MENTION.split(reason))
     return Markup().join(link.format(*part.split()) if at % 2 else part for at, part in parts)
@@ -179,6 +193,24 @@ def address(path: str, /, **query: object) -> str:
     """Without the parameters that are None."""
     given = {name: value for name, value in query.items() if value is not None}
     return f"{path}?{urlencode(given, errors='replace')}" if given else path
+
+
+def volume_address(name: str | None) -> str:
+    return f"/volume/{quote(name, safe='')}" if name else "/loose"
+
+
+def within(name: str | None) -> dict[str, str]:
+    """The parameters that narrow a list to a volume, or to what is loose."""
+    return {"volume": name} if name else {"loose": "yes"}
+
+
+def abridged(reason: str) -> str:
+    """With only the start of each digest."""
+    return re.sub(r"\b([0-9a-f]{10})[0-9a-f]{22,}\b(?= on disk| in the catalog)", r"\1…", reason)
+
+
+def sentence(clause: str) -> str:
+    return f"{clause[:1].upper()}{clause[1:]}."
 
 
 def meaning(outcome: str) -> str:
@@ -198,7 +230,9 @@ def is_linkable(url: str) -> bool:
 # Diffs
 
 
-def diff_lines(before: File | None, after: File, change: Change | None = None) -> list[FieldChange]:
+def diff_lines(
+    before: File | None, after: File, change: Change | Edit | None = None
+) -> list[FieldChange]:
     """A line for each field that changed, but for the state, which `event` names."""
     lines = [line for line in field_changes(diff(before, after)) if line.field != "state"]
     if change and (change.removed_locations or change.added_locations):
@@ -235,6 +269,30 @@ class Bar(Struct, frozen=True):
     # Heights.
     files: int
     incomplete: int
+
+
+class Band(Struct, frozen=True):
+    """The locations whose last check is of one age."""
+
+    age: str
+    label: str
+    count: int
+    left: float
+    width: float
+
+
+def bands(checked: dict[str, Amount]) -> list[Band]:
+    """Side by side, from a report's ages, of which the first three include the shorter."""
+    counts = {age: checked[age].count for age in AGE_LABELS if age in checked}
+    counts["365d"] -= counts["90d"]
+    counts["90d"] -= counts["30d"]
+    total = max(sum(counts.values()), 1)
+    widths = [max(100 * count / total, _THINNEST_BAR) if count else 0 for count in counts.values()]
+    widths = [100 * width / max(sum(widths), 1) for width in widths]
+    return [
+        Band(age, AGE_LABELS[age], count, round(left, 2), round(width, 2))
+        for (age, count), left, width in zip(counts.items(), accumulate(widths, initial=0), widths)
+    ]
 
 
 def bar_width(part: int, whole: int) -> float:

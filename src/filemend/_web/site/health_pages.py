@@ -1,34 +1,30 @@
-"""The pages of the collection's health: the overview, files at risk, duplicates and audits."""
-
-from operator import attrgetter
-from typing import get_args
+"""The pages of the collection as a whole: the overview, files at risk, and duplicates."""
 
 from msgspec import Struct
 from starlette.responses import Response
 
 from filemend._catalog.catalog_reader import CatalogReader
-from filemend._model.errors import ConflictError, UsageError
+from filemend._catalog.location_lists import OVERDUE
+from filemend._catalog.recounts import Counted
+from filemend._model.errors import UsageError
 from filemend._model.file import Status
-from filemend._model.fixity import Audit, Finding, FindingKind, RecordedFinding
+from filemend._model.health import Health
 from filemend._model.job import Job
-from filemend._model.messages import counted
+from filemend._model.location import FAILED
 from filemend._model.report import Report
-from filemend._web.site.filters import Completeness
-from filemend._web.site.request_context import ActionResult, RequestContext
+from filemend._web.site.filters import Completeness, address
+from filemend._web.site.request_context import RequestContext, redirect
 from filemend._web.site.search_pages import file_list
-from filemend._web.site.urls_and_paging import ROWS, Page, page_of
+from filemend._web.site.volume_pages import Survey, VolumeRow
 
-_MOST_ACCEPTED = 1000
-# The filters of `/files` behind each risk.
-_RISKS = {
-    **{
-        name: {"result": name}
-        for name in ("corrupt", "suspect", "missing", "edited", "moved", "unreadable")
-    },
-    "one-copy": {"copies": "1"},
-    "unchecked": {"unchecked": "365d"},
+# The risks that have lists of their own.
+_ELSEWHERE = {
+    **{kind: address("/findings", kind=kind) for kind in sorted(FAILED)},
+    "unchecked": address("/locations", checked=OVERDUE),
 }
+_ONE_COPY = "one-copy"
 
+_VOLUMES_LISTED = 6
 _TYPES_LISTED = 8
 _JOBS_LISTED = 6
 _JOBS_CHARTED = 10
@@ -37,13 +33,21 @@ _JOBS_READ_FOR_OVERVIEW = 40
 
 
 def risks(context: RequestContext) -> Response:
-    report = context.pool.report()
-    failed = (name for name in _RISKS if report and name in report.results)
-    risk = context.here.query.get("risk") or next(failed, "one-copy" if report else "corrupt")
-    if risk not in _RISKS:
-        raise UsageError(f"No risk is named {risk!r}. Use one of {', '.join(_RISKS)}.")
+    risk = context.here.query.get("risk", _ONE_COPY)
+    if risk in _ELSEWHERE:
+        return redirect(_ELSEWHERE[risk])
+    if risk != _ONE_COPY:
+        raise UsageError(
+            f"No risk is named {risk!r}. Use one of {', '.join(_ELSEWHERE)}, {_ONE_COPY}."
+        )
+    tally = context.pool.finding_tally()
     return context.page(
-        "risks.html", report=report, risk=risk, found=file_list(context, _RISKS[risk])
+        "risks.html",
+        report=context.pool.report(),
+        findings=tally and sum(tally.value.by_kind().values()),
+        as_of=tally.as_of if tally else None,
+        mirrors=context.reader.mirrors(),
+        found=file_list(context, {"copies": "1"}),
     )
 
 
@@ -52,70 +56,17 @@ def duplicates(context: RequestContext) -> Response:
     return context.page("duplicates.html", report=context.pool.report(), found=found)
 
 
-def audits(context: RequestContext) -> Response:
-    found = context.reader.audits.page(before=context.here.number("before"), limit=ROWS + 1)
-    return context.page("audits.html", page=page_of(found, ROWS, attrgetter("id")))
-
-
-class FindingRow(Struct, frozen=True):
-    key: int
-    finding: Finding
-    can_accept: bool
-
-
-class AuditView(Struct, frozen=True):
-    audit: Audit
-    # Those that it has findings of, with their numbers.
-    verdicts: dict[str, int]
-    findings: Page[FindingRow]
-    most_accepted: int = _MOST_ACCEPTED
-
-
-def audit(context: RequestContext) -> Response:
-    reader, here = context.reader, context.here
-    audit, verdict = reader.recorded_audit(here.audit), here.query.get("verdict")
-    verdicts = {
-        name: audit.counts[name] for name in get_args(FindingKind) if audit.counts.get(name)
-    }
-    found = {}
-    if verdict in (None, *verdicts):
-        found = reader.audits.recorded(
-            here.audit, verdict=verdict, after=here.number("after") or 0, limit=ROWS + 1
-        )
-    rows = [FindingRow(key, one, _can_accept(reader, audit, one)) for key, one in found.items()]
-    view = AuditView(audit, verdicts, page_of(rows, ROWS, attrgetter("key")))
-    return context.page("audit.html", view=view)
-
-
-def accept_findings(context: RequestContext) -> ActionResult:
-    """One finding, or all of a verdict but the damaged, if the bytes are still those shown."""
-    reader, here = context.reader, context.here
-    reader.authorize(context.token(), "admin")
-    audit, verdict = reader.recorded_audit(here.audit), here.query.get("verdict", "")
-    if key := here.number("finding"):
-        page = reader.audits.recorded(here.audit, after=key - 1, limit=1)
-        findings = {key: page[key]} if key in page else {}
-    elif audit.ended and 0 < audit.counts.get(verdict, 0) <= _MOST_ACCEPTED:
-        page = reader.audits.recorded(here.audit, verdict=verdict, limit=_MOST_ACCEPTED)
-        findings = {key: one for key, one in page.items() if one.cause in (None, "edited")}
-    else:
-        raise UsageError("These findings cannot be accepted together here. Use the command.")
-    kinds = {key: one.kind for key, one in findings.items() if _can_accept(reader, audit, one)}
-    if not kinds:
-        raise ConflictError("No such finding is left to accept, so nothing was changed.")
-    again = context.pool.start_accepting_findings(context.token(), here.audit, kinds)
-    what = counted(len(kinds), "finding")
-    return ActionResult(
-        f"/audit/{again}", f"Began audit {again}, to check again and accept {what}."
-    )
-
-
-def _can_accept(reader: CatalogReader, audit: Audit, finding: RecordedFinding) -> bool:
-    is_allowed = "roots" not in audit.options or finding.kind in ("moved", "new")
-    return finding.can_accept and is_allowed and reader.is_outstanding(finding)
-
-
 class Overview(Struct, frozen=True):
+    health: Counted[Health] | None
+    # A verdict is being worked out that the page should be brought up to date with.
+    awaits_verdict: bool
+    # The open ones, by kind.
+    findings: dict[str, int]
+    # First those with something amiss, and how many there are in all.
+    volumes: list[VolumeRow]
+    volume_count: int
+    # Of their states and findings, unless those are current.
+    as_of: str | None
     status: Status
     # The commonest types, each with its files under all its spellings.
     formats: list[tuple[str, int]]
@@ -136,13 +87,21 @@ def overview(context: RequestContext) -> Response:
         reader.waiting_jobs(limit=1) or reader.editgroups.waiting_outside_jobs(limit=1)
     )
     trend = completeness_trend(reader, jobs, status)
+    survey = Survey(context)
+    health, volumes = survey.health, [one for one in survey.rows() if one.is_loaded]
     view = Overview(
+        health,
+        health is None or health.is_outdated,
+        survey.tally.value.by_kind() if survey.tally else {},
+        sorted(volumes, key=lambda one: not one.is_amiss)[:_VOLUMES_LISTED],
+        len(volumes),
+        survey.as_of,
         status,
         reader.commonest_types(_TYPES_LISTED),
         jobs[:_JOBS_LISTED],
         trend,
         has_waiting,
-        context.pool.report(),
+        survey.report,
     )
     return context.page("overview.html", view=view)
 

@@ -5,6 +5,7 @@ from itertools import islice
 from operator import attrgetter
 
 from msgspec import Struct
+from msgspec.structs import replace
 from starlette.responses import Response
 
 from filemend._catalog.arguments import check_field, check_warning_kind
@@ -15,12 +16,13 @@ from filemend._catalog.catalog_reader import (
     Proposal,
     ReviewTally,
 )
+from filemend._catalog.display_text import type_pairs
 from filemend._model.errors import NotFoundError
 from filemend._model.history import Annotation, Change, Editgroup
 from filemend._model.job import PUSH_KINDS, STOPPED, VOLUME_KINDS, Decision, Job, Reject
 from filemend._model.limits import KEPT_REJECTS
 from filemend._model.outcomes import NEEDS_ATTENTION, VOLUME_CHANGED, WAIVED
-from filemend._web.site.request_context import RequestContext
+from filemend._web.site.request_context import RequestContext, refusal_of
 from filemend._web.site.urls_and_paging import (
     DIFFS,
     ROWS,
@@ -69,6 +71,20 @@ class JobProgress(Struct, frozen=True):
         return ((self.total or self.done) - self.done) / self.rate
 
 
+class Pair(Struct, frozen=True):
+    """A type that a job replaces with another."""
+
+    old: str
+    new: str
+    files: int
+    # Its edits by what review has made of them. None until they have been counted.
+    decided: dict[str, int] | None
+
+    @property
+    def waiting(self) -> int:
+        return (self.decided or {}).get("waiting", 0)
+
+
 class JobView(Struct, frozen=True):
     job: Job
     # None once the job has ended.
@@ -84,6 +100,12 @@ class JobView(Struct, frozen=True):
     decisions: list[Decision]
     # An accept has been through all its editgroups, and left some waiting.
     has_skipped: bool
+    pairs: list[Pair]
+    # When their decisions were counted, unless that was just now.
+    pairs_counted: str | None
+    # Why it cannot be undone now, and why not resumed, if there would be something to do.
+    undo_refusal: str | None = None
+    resume_refusal: str | None = None
 
     @property
     def is_active(self) -> bool:
@@ -100,7 +122,7 @@ class JobView(Struct, frozen=True):
         return is_of_volumes and not self.job.edits
 
     @property
-    def can_undo(self) -> bool:
+    def has_effect_to_undo(self) -> bool:
         applied = self.tally.accepted if self.tally else self.job.edits
         applied += self.job.counts.get(VOLUME_CHANGED, 0) + self.job.counts.get(WAIVED, 0)
         is_taken = self.job.reversal and self.job.reversal.state in ("pending", "complete")
@@ -117,7 +139,7 @@ def job(context: RequestContext) -> Response:
     types = context.here.types
     check_field(field)
     job = reader.jobs.get(number)
-    tally = reader.tally(job)
+    tally, decisions = reader.tally(job), reader.reviews.decisions(number)
     rejects = [
         reject
         for outcome in _rejected_outcomes(reader, number)
@@ -138,10 +160,36 @@ def job(context: RequestContext) -> Response:
         reader.editgroups.annotations_on(number, limit=_COMMENTS),
         page_of_proposals(reader, changes),
         stopped_at,
-        reader.reviews.decisions(number),
+        decisions,
         job.state == "submitted" and reader.has_come_to_review(number),
+        *_pairs(context, job, tally, decisions),
     )
+    if view.has_effect_to_undo:
+        view = replace(view, undo_refusal=refusal_of(reader.check_undo, number))
+    if job.state in STOPPED:
+        view = replace(view, resume_refusal=refusal_of(reader.check_resume, number))
     return context.page("job.html", view=view)
+
+
+def _pairs(
+    context: RequestContext, job: Job, tally: ReviewTally | None, decisions: list[Decision]
+) -> tuple[list[Pair], str | None]:
+    """Their edits are counted only if review has not treated them all alike."""
+    pairs = type_pairs(job.corrections)
+    if not (pairs and tally):
+        return [Pair(*pair, {}) for pair in pairs], None
+    groups = {"accepted": tally.accepted, "rejected": tally.rejected, "waiting": tally.waiting}
+    states = {state for state, count in groups.items() if count}
+    if len(states) == 1 and all(one.action != "dropped" for one in decisions):
+        return [Pair(old, new, n, dict.fromkeys(states, n)) for old, new, n in pairs], None
+    counted = context.pool.pair_decisions(context.here.job)
+    return (
+        [
+            Pair(old, new, n, counted.value.get((old, new), {}) if counted else None)
+            for old, new, n in pairs
+        ],
+        counted.as_of if counted else None,
+    )
 
 
 class RejectsView(Struct, frozen=True):

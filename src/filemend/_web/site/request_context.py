@@ -17,7 +17,7 @@ from filemend._catalog.catalog_pool import CatalogPool
 from filemend._catalog.catalog_reader import CatalogReader
 from filemend._catalog.editing import Editing
 from filemend._catalog.roles import SESSION_LIFETIME, has_role
-from filemend._model.errors import CredentialsError, ForbiddenError, UsageError
+from filemend._model.errors import ConflictError, CredentialsError, ForbiddenError, UsageError
 from filemend._model.history import Editor
 from filemend._model.limits import MAX_FORM_BYTES, MAX_FORM_TEXT
 from filemend._web.access import SESSION_COOKIE
@@ -223,6 +223,15 @@ def with_cookie(request: Request, response: Response, name: str, value: str) -> 
 def _naming_the_browser(request: Request, response: Response) -> Response:
     browser = getattr(request.state, "browser", None)
     return with_cookie(request, response, _BROWSER_COOKIE, browser) if browser else response
+
+
+def refusal_of(check: Callable[[T], object], subject: T) -> str | None:
+    """Why an action would be refused. Its button is shown only if its own check gives no reason."""
+    try:
+        check(subject)
+    except ConflictError as error:
+        return str(error)
+    return None
 
 
 def may_decide(request: Request) -> bool:

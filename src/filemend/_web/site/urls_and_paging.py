@@ -89,7 +89,9 @@ class RequestUrl:
 
     @property
     def back(self) -> str:
-        """The page of the job or editgroup that this address lies under, or else the first."""
+        """Where an action was taken, if it says. Else the page that this address lies under."""
+        if self._is_post and "back" in self.query:
+            return local(self.query["back"])
         subject = _SUBJECT.match(self.path)
         return subject[0] if subject else "/"
 
@@ -120,6 +122,10 @@ class RequestUrl:
         return int(self._named("audit", _digits))
 
     @property
+    def folder(self) -> int:
+        return int(self._named("folder", _digits))
+
+    @property
     def edit(self) -> str:
         return self._named("edit", parse_uuid)
 
@@ -142,6 +148,12 @@ class RequestUrl:
         digits = self._key(name, "a number", _digits)
         return int(digits) if digits else None
 
+    def numbers(self, name: str, count: int) -> tuple[int, ...] | None:
+        """A key of several, as `dotted` spells it."""
+        pattern = re.compile(r"\.".join([r"-?[0-9]{1,18}"] * count))
+        text = self._key(name, "a key", lambda text: text if pattern.fullmatch(text) else None)
+        return tuple(map(int, text.split("."))) if text else None
+
     def ident(self, name: str) -> str | None:
         return self._key(name, "an ident", parse_ident)
 
@@ -163,6 +175,10 @@ class RequestUrl:
 
 def _digits(text: str) -> str | None:
     return text if _NUMBER.fullmatch(text) else None
+
+
+def dotted(key: Sequence[int] | None) -> str | None:
+    return ".".join(map(str, key)) if key else None
 
 
 def local(link: str) -> str:

@@ -1,5 +1,5 @@
-// Keeps a running job's page up to date. It changes only what differs, so the focus, a selection,
-// the scroll position and whatever has been typed all stay.
+// Keeps a page up to date while a job runs or a verdict is awaited. It changes only what differs, so
+// the focus, a selection, the scroll position and whatever has been typed all stay.
 
 const MILLISECONDS = 2000;
 
