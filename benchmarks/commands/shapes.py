@@ -25,6 +25,8 @@ _ONE = workload.sha1_of(1)
 _ITS_IDENT = workload.ident_of("file", 1)
 _TEXT = hashlib.sha1(inputs.text(1)).hexdigest()
 _LATER_JOBS = 10
+_TOKENS_LEFT = """import filemend, os
+print(filemend.Catalog(os.environ["FILEMEND_CATALOG"]).revoke_tokens("ann"))"""
 
 # fmt: off
 
@@ -151,8 +153,8 @@ def editors(n):
             shown_by="filemend editor list --json"),
         Row("editor list --json", lines(n + 1), "catalog.editors()"),
         Row("editor token ann", lines(1), "[catalog.issue_token('ann')]", growth=CONSTANT),
-        Row("editor revoke ann", {}, "catalog.revoke_tokens('ann')", growth=CONSTANT),
-        Given(_has_no_token),
+        Row("editor revoke ann", {"": 0}, "catalog.revoke_tokens('ann')", growth=CONSTANT,
+            shown_by=f"python -c '{_TOKENS_LEFT}'"),
     ]
 
 
@@ -399,10 +401,6 @@ def _reviewed(n, batch_size):
         Row(f"undo 2 {size} --json", {"edits": n}),
         Row("verify --json", _SOUND),
     ]
-
-
-def _has_no_token(catalog):
-    assert catalog.revoke_tokens("ann") == 0
 
 
 def _submitted(assignment):

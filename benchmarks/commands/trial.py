@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.commands import inputs
-from benchmarks.commands.steps import Files, Get, Given, Peer, Press, Row, Serve, Step, Timed
+from benchmarks.commands.steps import Files, Get, Peer, Press, Row, Serve, Step, Timed
 from benchmarks.measure import Cost, evict, measure, spent_by
 from filemend import Catalog
 from tests.support.server import Server
@@ -54,7 +54,7 @@ class Outcome(NamedTuple):
 
 
 def way_of(step: Timed, way: str) -> str | None:
-    """Requests go with the command line. None if the step is left out."""
+    """Requests go with the command line. None for a step at which the trial ends."""
     if way == PYTHON:
         return PYTHON if isinstance(step, Row) and step.python else None
     is_remote = isinstance(step, Get | Press) or "API" in step.command
@@ -65,15 +65,15 @@ def run(
     steps: list[Step], backend: Backend, way: str, folder: Path, peers: dict
 ) -> Iterator[tuple[int, Outcome]]:
     """Each timed step's place and outcome. `peers` keeps their seconds for the other trials."""
-    last = max(at for at, one in enumerate(steps) if isinstance(one, Timed) and way_of(one, way))
     with _scratch(folder), ExitStack() as stack:
         trial = _Trial(backend, stack, peers)
         for at, step in enumerate(steps):
-            if isinstance(step, Timed):
-                if way_of(step, way):
-                    yield at, trial.outcome(at, step, way)
-            elif at <= last + 1:
+            if not isinstance(step, Timed):
                 trial.prepare(step)
+            elif way_of(step, way):
+                yield at, trial.outcome(at, step, way)
+            else:
+                return
 
 
 @contextmanager
@@ -92,16 +92,22 @@ class _Trial:
     def __init__(self, backend, stack, peers):
         self._backend, self._stack, self._peers = backend, stack, peers
         self._location = os.environ["FILEMEND_CATALOG"] = backend.new_location()
-        self._server = None
+        self._server = self._spare = self._unprepared = None
 
     def prepare(self, step):
-        if isinstance(step, Files):
-            step.function(*step.arguments)
-        elif isinstance(step, Given):
-            with Catalog(self._location, create=True) as catalog:
-                step.function(catalog)
+        """An error fails the rows that follow, and leaves the other trials their figures."""
+        try:
+            if isinstance(step, Files):
+                step.function(*step.arguments)
+            else:
+                with Catalog(self._location, create=True) as catalog:
+                    step.function(catalog)
+        except Exception as error:
+            self._unprepared = self._unprepared or f"it could not be prepared: {error!r}"
 
     def outcome(self, at, step, way):
+        if self._unprepared:
+            return Outcome(failure=self._unprepared)
         self._spare = None
         try:
             match step:
@@ -119,8 +125,8 @@ class _Trial:
             return Outcome(failure=f"status {error.returncode}: {error.stderr.decode()[-300:]}")
         except subprocess.TimeoutExpired:
             return Outcome(failure=f"it took more than {_SECONDS_TO_GIVE_UP} s")
-        except WrongResultError as error:
-            return Outcome(failure=str(error))
+        except Exception as error:
+            return Outcome(failure=f"{type(error).__name__}: {error}")
 
     def _row(self, row, way):
         if way == PYTHON:
