@@ -1,5 +1,6 @@
 """Restores locations.
 
-`repairing` is the run, over a `scope`, and `file_repair` decides for each location.
-`mirror_repair` is its job for what mirrors lack.
+`repairing` is the run, over a `scope`. `file_repair` decides for each location of a file, and has
+`local_repair` or `object_repair` restore it, within what `file_checks` allows. `mirror_repair` is
+the run's job for what mirrors lack.
 """

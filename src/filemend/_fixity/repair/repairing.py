@@ -165,8 +165,8 @@ class _Run:
             )
 
     def _record(self, file: StoredFile, repairing: FileRepair) -> None:
-        checks, findings = list(repairing.checks.values()), repairing.findings
-        if self._context.dry_run or not (checks or findings or repairing.written):
+        checks, findings = list(repairing.checks.noted.values()), repairing.findings
+        if self._context.dry_run or not (checks or findings or repairing.checks.written):
             return
         audit = self._audit or self._create_audit()
         self._counts.update(INTACT for one in checks if one.result == INTACT)
@@ -176,7 +176,7 @@ class _Run:
         self._audit = replace(audit, counts=counts, bytes=audit.bytes + read)
         with self._store.writing():
             self._store.audits.record(self._audit, checks, findings)
-            self._store.written_copies.record(repairing.written)
+            self._store.written_copies.record(repairing.checks.written)
 
     def _create_audit(self) -> Audit:
         sources = tuple(map(shown, self._scope.addresses()))
