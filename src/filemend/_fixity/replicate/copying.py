@@ -17,7 +17,7 @@ from filemend._engine.plans import Plan
 from filemend._engine.selection_task import read_positions, write_positions
 from filemend._engine.task import Planner, Run, Task, Window
 from filemend._fixity.replicate.dispatching import Dispatcher, WrittenBatch
-from filemend._fixity.replicate.transfers import Batch, Manner, Transfer, files_at_once
+from filemend._fixity.replicate.transfers import MOST_BYTES, Batch, Manner, Transfer, files_at_once
 from filemend._fixity.writing.bounds import Bounds, OfflineError
 from filemend._fixity.writing.copies import digests_by_name
 from filemend._model.errors import FilemendError
@@ -41,7 +41,7 @@ from filemend._store.sql.sql_store import SqlStore
 from filemend._system.cluster import WorkerPool
 from filemend._volumes.survey import Survey
 
-_MOST_FILES, _MOST_BYTES = 1000, 1 << 30
+_MOST_FILES = 1000
 # The command prepares and commits every batch, and cannot keep up with more than these.
 _MOST_LOCAL_WORKERS = 4
 
@@ -137,12 +137,11 @@ class Copier:
         """Writes the entries from this one on. Close the iterator to stop the workers early."""
         run, bounds = self._run, Bounds(self._store, self._survey, ())
         count, size = run.staged["entries"] - start, run.staged.get("bytes", 0)
-        most_files, most_bytes = min(_MOST_FILES, run.window_size, files_at_once()), _MOST_BYTES
+        most_files, most_bytes = min(_MOST_FILES, run.window_size, files_at_once()), MOST_BYTES
         dispatcher = Dispatcher(self._store, bounds, self._manner, run.watch, self._report)
-        is_little = count <= most_files and size <= most_bytes
         # The workers end first, so that nothing is written once the folders are tidied.
-        with closing(dispatcher), self._pool(scheduler, is_little=is_little) as pool:
-            if pool and count:
+        with closing(dispatcher), self._pool(scheduler, is_little=count <= most_files) as pool:
+            if pool and pool.shared and count:
                 # Each worker is to have a share.
                 most_files = min(most_files, -(-count // pool.width))
                 most_bytes = min(most_bytes, size // pool.width) or most_bytes
@@ -151,7 +150,7 @@ class Copier:
 
     @contextmanager
     def _pool(self, scheduler: str | None, *, is_little: bool) -> Iterator[WorkerPool | None]:
-        """A worker would take longer to start than little work does, and would outrun a rate."""
+        """One batch is not worth the start of a local worker, which would also outrun a rate."""
         options = self._run.options
         if options.dry_run or (not scheduler and (is_little or options.rate)):
             yield None

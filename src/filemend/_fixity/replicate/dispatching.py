@@ -19,6 +19,7 @@ from filemend._fixity.replicate.mirror_links import deal_with_link
 from filemend._fixity.replicate.shares import Made, Share, ShareReport, write_share
 from filemend._fixity.replicate.transfer_sources import TransferSources
 from filemend._fixity.replicate.transfers import (
+    MOST_BYTES,
     UNKNOWN_BYTES,
     Batch,
     Manner,
@@ -111,6 +112,9 @@ class Dispatcher:
 
     def _send(self, batch: Batch, share: Share, pool: WorkerPool) -> _Begun:
         """Links are for the command, as what they lead to must be in place."""
+        # Threads are enough for large files, and only here can their progress be told.
+        if not pool.shared and batch.bytes >= MOST_BYTES:
+            return _Begun(batch, share, None)
         plain = [one for one in batch.waiting() if one.source and not one.model.link]
         if plain and batch.is_for_bucket and batch.volume.id not in self._witnesses:
             first = Batch(batch.volume, [min(plain, key=lambda one: one.wanted.size or 0)])
@@ -145,7 +149,7 @@ class Dispatcher:
                     f"A worker on {host} could not copy its share ({why}), so it is done here."
                 )
                 self._watch(Notice(message=printable(message)))
-        self._bytes += sum(one.wanted.size or 0 for one in batch.transfers)
+        self._bytes += batch.bytes
         return WrittenBatch(batch, list(self._sources.take_bad_copies().values()), folders)
 
     def _awaited(self, future: Future[ShareReport]) -> ShareReport:

@@ -24,6 +24,8 @@ from filemend._sources.storage.s3_client import error_code
 from filemend._store.records import StoredFile, StoredLocation, StoredVolume
 from filemend._system.access import Access
 
+# A batch ends once it has so many.
+MOST_BYTES = 1 << 30
 UNKNOWN_BYTES = "it holds bytes that the catalog does not know there; move them away, or audit it"
 # A writer holds one or two open, and a folder on each side. The command holds those of 3 batches.
 _DESCRIPTORS_OF_A_FILE = 8
@@ -110,6 +112,10 @@ class Batch(Struct, eq=False):
     @property
     def is_for_bucket(self) -> bool:
         return is_remote(self.volume.address)
+
+    @property
+    def bytes(self) -> int:
+        return sum(one.wanted.size or 0 for one in self.transfers)
 
     def waiting(self) -> list[Transfer]:
         return [] if self.fault else [one for one in self.transfers if not one.outcome]

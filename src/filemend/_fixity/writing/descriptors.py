@@ -16,6 +16,7 @@ READING = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 _MOUNT_ID = re.compile(rb"mnt_id:\s*(\d+)")
+_FIRST_LINES = 256
 
 
 class LeftAloneError(Exception):
@@ -65,6 +66,7 @@ def opened(name: str | Path, flags: int, folder: int | None = None) -> Iterator[
 def _mount_of(descriptor: int) -> int:
     """A device number tells less: a bind mount shares it, and a Btrfs subvolume has its own."""
     try:
-        return int(_MOUNT_ID.findall(Path(f"/proc/self/fdinfo/{descriptor}").read_bytes())[0])
+        with opened(f"/proc/self/fdinfo/{descriptor}", os.O_RDONLY) as about:
+            return int(_MOUNT_ID.findall(os.read(about, _FIRST_LINES))[0])
     except (FileNotFoundError, IndexError):
         return os.fstat(descriptor).st_dev
