@@ -35,7 +35,7 @@ def next_step(job: Job) -> str | None:
     if job.reversal:
         return None
     if job.state in STOPPED:
-        return f"`filemend resume {job.id}` finishes it."
+        return f"`filemend resume {job.id}` goes on with it."
     if job.state != "done":
         return None
     if job.files == 0 and (reason := _why_no_files(job)):
