@@ -143,7 +143,9 @@ class Lookup:
             for bucket in without_repeats(wanted >> _BUCKET_SHIFT).tolist():
                 rows = self._db.rows(_SQL["bucket"], kind=kind, bucket=bucket)
                 held.append(joined(self._db, rows))
-        is_held = numpy.isin(wanted, numpy.frombuffer(b"".join(held), PACKED))
+        # There may be a block for each wanted key, and `isin` would hash all their keys.
+        keys = numpy.sort(numpy.frombuffer(b"".join(held), PACKED), kind="stable")
+        is_held = numpy.searchsorted(keys, wanted, "right") > numpy.searchsorted(keys, wanted)
         return sorted(set((wanted[~is_held] & MAX_FILE_ID).tolist()))
 
     def is_empty(self, kind: str, except_job: int = -1) -> bool:
