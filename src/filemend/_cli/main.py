@@ -14,7 +14,7 @@ from filemend._cli.terminal import ExitStatus, abandon_output, for_named_catalog
 from filemend._model.credentials import without_credentials
 from filemend._model.errors import FilemendError, UsageError
 from filemend._model.idents import without_tokens
-from filemend._model.program import NAME, OBJECTS_BETWEEN_COLLECTIONS, VERSION
+from filemend._model.program import NAME, NO_BLAS_THREADS, OBJECTS_BETWEEN_COLLECTIONS, VERSION
 
 # By task: each command's module, and its line in the help. The command is `NAME_command` there, and
 # the module is imported only when the command is used.
@@ -144,6 +144,8 @@ def run(command: click.Command, name: str) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under `nohup`.
         signal.signal(signal.SIGHUP, _hang_up)
+    for variable, value in NO_BLAS_THREADS.items():
+        os.environ.setdefault(variable, value)
     prepare_streams()
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     try:

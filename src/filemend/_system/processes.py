@@ -18,7 +18,7 @@ from contextlib import suppress
 from typing import Any, ParamSpec, TypeVar
 
 from filemend._model.errors import FilemendError
-from filemend._model.program import OBJECTS_BETWEEN_COLLECTIONS
+from filemend._model.program import NO_BLAS_THREADS, OBJECTS_BETWEEN_COLLECTIONS
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -30,8 +30,6 @@ _BOOT = (
 )
 # Has glibc keep what one batch frees, which the next would otherwise fault in again.
 _ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": str(96 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
-# Importing NumPy would start a thread for each core, which spins although nothing uses it.
-_NO_BLAS_THREADS = {"OPENBLAS_NUM_THREADS": "1"}
 _USUAL_PIPE_BYTES = 64 << 10
 _WIDEST_PIPE_BYTES = 1 << 20
 # Linux gives all of a user's pipes 64 MiB, and makes every further one tiny.
@@ -90,7 +88,7 @@ class Workers(Executor):
             [sys.executable, "-P", "-c", _BOOT, str(os.getpid()), *map(str, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=_ALLOCATOR | _NO_BLAS_THREADS | dict(os.environ),
+            env=_ALLOCATOR | NO_BLAS_THREADS | dict(os.environ),
             process_group=0,
         )
         _widen_pipes(process, self.size)
