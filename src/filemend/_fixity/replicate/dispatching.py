@@ -36,7 +36,7 @@ from filemend._model.outcomes import ADOPTED, REFUSED, WRITTEN
 from filemend._sources.storage.addresses import is_remote
 from filemend._sources.storage.interface import FileStatus
 from filemend._sources.storage.registry import storage_of, writer_of
-from filemend._store.records import FolderAccess, StoredLocation
+from filemend._store.records import FolderAccess, StoredLocation, StoredVolume
 from filemend._store.sql.sql_store import SqlStore
 from filemend._system.cluster import WorkerPool
 from filemend._system.mounts import is_spinning
@@ -166,7 +166,7 @@ class Dispatcher:
                 batch.each(self._foresee)
                 return
             if not (batch.is_for_bucket or self._manner.dry_run):
-                batch.each(partial(self._link, batch))
+                batch.each(partial(self._link, batch, self._store.volumes.layout().by_id))
             writer = share.writer_for(batch)
             writer.other_copies = self._sources.use_any
             writer.report = lambda read: self._report(self._bytes + read)
@@ -177,8 +177,8 @@ class Dispatcher:
                 if not one.seen:
                     one.give_up(REFUSED, "it was changed meanwhile")
 
-    def _link(self, batch: Batch, transfer: Transfer) -> None:
-        original = self._store.volumes.layout().by_id[transfer.model.volume_id].address
+    def _link(self, batch: Batch, volumes: dict[int, StoredVolume], transfer: Transfer) -> None:
+        original = volumes[transfer.model.volume_id].address
         deal_with_link(transfer, self._folders.of(batch, transfer), original, self._bounds)
 
     def _seen(self, batch: Batch, transfer: Transfer) -> Location | None:

@@ -41,10 +41,15 @@ class OpenFolder(NamedTuple):
         """What lies in it, on its own file system. A link on the way is an error."""
         *folders, name = real.relative_to(self.path).parts or (".",)
         with ExitStack() as stack:
-            folder = self.descriptor
-            for one in folders:
-                folder = stack.enter_context(opened(one, PASSING_THROUGH, folder))
-            descriptor = stack.enter_context(opened(name, flags, folder))
+            # Only one folder of the way is open at a time, however deep it goes.
+            folder = os.dup(self.descriptor)
+            try:
+                for one in folders:
+                    outer, folder = folder, os.open(one, PASSING_THROUGH, dir_fd=folder)
+                    os.close(outer)
+                descriptor = stack.enter_context(opened(name, flags, folder))
+            finally:
+                os.close(folder)
             if _mount_of(descriptor) != _mount_of(self.descriptor):
                 raise LeftAloneError("another file system is mounted over it")
             yield descriptor

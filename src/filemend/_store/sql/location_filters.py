@@ -1,7 +1,8 @@
 """Turns a `LocationFilter` into queries that an index serves, one for each range that it spans."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -66,24 +67,27 @@ def ranges_of(
 def _ways(
     where: LocationFilter, layout: Layout, order: LocationOrder | None, is_rare: bool
 ) -> Iterator[Range]:
-    volumes = sorted(layout.by_id.values(), key=lambda one: (one.address, one.id))
-    volumes = [one for one in volumes if where.volume in (None, one.id)]
+
+    def wanted(volumes: Iterable[StoredVolume]) -> list[StoredVolume]:
+        kept = (one for one in volumes if where.volume in (None, one.id))
+        return sorted(kept, key=lambda one: (one.address, one.id))
+
     everywhere = Range(_SQL["by_location"], {})
     if where.under is not None:
-        holders = {0, *(one.id for one in layout.holders(where.under))}
-        inner = {one.id for one in layout.below(where.under)}
-        for volume in volumes:
+        holders = {one.id: one for one in (NO_VOLUME, *layout.holders(where.under))}
+        for volume in wanted([*holders.values(), *layout.below(where.under)]):
             if volume.id in holders and (path := relative(normal_form(where.under), volume)):
                 yield from _under(volume, path)
             elif volume is NO_VOLUME:
                 yield _by_folder("in_folder", volume=0, **key_range(""))
-            elif volume.id in holders | inner:
+            else:
                 yield from _whole(volume, where, order, is_rare)
     elif is_rare or (where.volume is None and not where.checked_before and order != "age"):
         way = everywhere.narrowed("has_path") if order == "age" else everywhere
         yield way if where.volume is None else way.narrowed("of_volume", volume=where.volume)
     else:
-        for volume in volumes:
+        ids = layout.by_id if where.volume is None else layout.by_id.keys() & {where.volume}
+        for volume in wanted(map(layout.by_id.__getitem__, ids)):
             yield from _whole(volume, where, order, is_rare)
         if not where.volume and order != "age":
             yield everywhere.narrowed("by_id_alone")
@@ -117,6 +121,7 @@ def _by_folder(condition: str, **values: Any) -> Range:
     return Range(_SQL["by_folder"], {}).narrowed(condition, **values)
 
 
+@lru_cache(maxsize=1)
 def _epoch_of_volume(layout: Layout) -> str:
     cases = [f"WHEN {one.id} THEN {one.epoch}" for one in layout.by_id.values() if one.epoch]
     return f"CASE location.volume {' '.join(cases)} ELSE 0 END" if cases else "0"

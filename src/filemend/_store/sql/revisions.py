@@ -83,6 +83,8 @@ class Revisions:
 
     def active(self, positions: list[int], *, brief: bool = False) -> Table[Revision]:
         """Those of the files that are active, as they are now, in the order given."""
+        if not positions:
+            return Table.of(Revision, [])
         return self.read(_SQL["of_files"], brief, ids=positions)
 
     def made_by(self, edits: list[int]) -> Table[Revision]:

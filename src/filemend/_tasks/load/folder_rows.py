@@ -16,6 +16,7 @@ from filemend._formats.chunks import Row, Unusable
 from filemend._model import outcomes
 from filemend._model.digests import OPTIONAL_ALGORITHMS
 from filemend._model.file import File
+from filemend._model.folder_map import FolderMap
 from filemend._model.location import PLAIN_FOLDER, Root, folders_above, is_under
 from filemend._model.messages import Notice, Progress, printable
 from filemend._model.observation import Observation
@@ -92,7 +93,7 @@ class FolderReader:
             for one in self._inputs
         }
         self._roots = {root.path: root for root in self._new_roots()}
-        self._shown_roots = {shown(path): path for path in self._roots}
+        self._shown_roots = FolderMap({shown(path).rstrip("/"): path for path in self._roots})
         self._root_of = lru_cache(maxsize=4096)(self._find_root)
         self._is_known = lru_cache(maxsize=None)(self._store.locations.any_in)
         self._is_own = OwnFiles.of(run.store, run.folder).include
@@ -169,8 +170,7 @@ class FolderReader:
 
     def _find_root(self, name: str) -> str:
         """The deepest at or above a path, as messages spell that."""
-        above = (self._shown_roots.get(one or "/") for one in (name, *folders_above(name)))
-        return next(filter(None, above))
+        return next(self._shown_roots.holders(name))
 
     def _source_of(self, one: _Found) -> str:
         if isinstance(one, Observation):
@@ -314,20 +314,25 @@ class FolderReader:
             if isinstance(entry, SourceFile):
                 folder, _, name = entry.address.rpartition("/")
                 by_folder.setdefault(folder, {})[name] = entry
+        homes = {folder: self._volumes.of_file(folder + "/") for folder in by_folder}
+        known_in = {
+            folder: one.id for folder, one in homes.items() if one and self._is_known(one.id)
+        }
+        if not known_in:
+            return set()
         wanted: list[str] = [name for name in self._options.digests if name in OPTIONAL_ALGORITHMS]
         wanted += ["puid"] * self._options.pronom
         idents, volumes = {}, self._store.volumes.layout().by_id
         with self._store.reading():
-            for folder, files in by_folder.items():
-                volume = self._volumes.of_file(folder + "/")
-                if volume and self._is_known(volume.id):
-                    settled = self._store.locations.settled(volumes[volume.id], folder, files)
-                    for name, known in settled.items():
-                        file = files[name]
-                        if known.size == file.size and is_same_time(
-                            known.modified, _modified(file.address)
-                        ):
-                            idents[file.address] = known.ident
+            for folder, volume in known_in.items():
+                files = by_folder[folder]
+                settled = self._store.locations.settled(volumes[volume], folder, files)
+                for name, known in settled.items():
+                    file = files[name]
+                    if known.size == file.size and is_same_time(
+                        known.modified, _modified(file.address)
+                    ):
+                        idents[file.address] = known.ident
         if not (wanted or self._sidecars.declared):
             return set(idents)
         held = self._store.files.get(set(idents.values()))

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from filemend._engine.task import Run
 from filemend._model.errors import InputError
+from filemend._model.folder_map import FolderMap
 from filemend._model.location import Root, folders_above, is_under, normal_form
 from filemend._model.messages import Notice, counted, printable
 from filemend._sources.scan.scanning import ScanBatch
@@ -48,6 +49,7 @@ class ClaimedVolumes:
             with self._store.writing():
                 for folder in sorted(folders):
                     self._keep(folder, self._survey.claim(folder))
+        self._holders = FolderMap(self._at)
         self._offline = {at for at, one in self._at.items() if not one.anchor}
         # Files may come and go while a folder is read, so no witness counts.
         self.tests: dict[str, Callable[[], bool]] = {
@@ -148,13 +150,12 @@ class ClaimedVolumes:
 
     def _find_holder(self, folder: str) -> StoredVolume | None:
         """It also notes the folder, and those above it, for their owners and modes."""
-        name = normal_form(folder)
-        found = next(filter(None, map(self._at.get, (name, *folders_above(name)))), None)
+        found = self._holders.deepest(normal_form(folder))
         volume = found.volume if found else None
         if volume and self._run.job_id is not None and not is_remote(folder):
             if len(self._access) >= _FOLDERS_AT_A_TIME:
                 self._save_access()
-            for path in folder, *folders_above(folder):
+            for path in folders_above(f"{folder}/"):
                 if path in self._access or path.count("/") < volume.address.count("/"):
                     break
                 self._access[path] = volume
