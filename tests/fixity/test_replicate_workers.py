@@ -191,6 +191,17 @@ def test_a_worker_of_another_user_writes_nothing(own, monkeypatch):
     assert sum("runs as another user" in one for one in own.notices()) == 1
 
 
+def test_a_job_that_fails_in_a_commit_holds_no_folder_while_its_error_is_kept(own, monkeypatch):
+    def interrupt(*given):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as kept:  # noqa: PT012
+        patch.setattr(copying.Copier, "record", interrupt)
+        own.catalog.replicate("drive", own.copy)
+    assert own.catalog.resume(2).counts.keys() <= {"total", "written", "adopted"}, kept
+    assert_is_mirror(own, own.copy)
+
+
 def test_a_wrong_scheduler_makes_no_mirror(own):
     with pytest.raises(FilemendError, match="no scheduler's address"):
         own.catalog.replicate("drive", own.copy, scheduler="ftp://127.0.0.1:1")

@@ -50,6 +50,7 @@ class Outages:
                 if at is None or at >= len(steps):
                     disk.cut_power()
                 disk.remount()
+        victim.has_ended_before_the_cut = at is None
         result = told.check(victim)
         for folder in folders:
             shutil.rmtree(folder)

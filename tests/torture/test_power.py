@@ -112,6 +112,8 @@ class Import(Story):
         state = self.site.state()
         # Nothing can remove a job's folder from a disk that dies as the job ends.
         files = (state["on disk"] | tree(self._second)).items()
+        if victim.has_ended_before_the_cut:
+            assert not any("filemend-job-" in at for at, _ in files), "its spool has come back"
         return state | {"on disk": {at: held for at, held in files if "filemend-job-" not in at}}
 
 

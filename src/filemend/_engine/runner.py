@@ -126,6 +126,8 @@ class _Runner:
         except BaseException as error:
             self._run.workers.close()
             with suppress(FilemendError):
+                self._run.closing.close()
+            with suppress(FilemendError):
                 self._stop(error)
             raise
 

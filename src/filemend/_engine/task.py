@@ -1,7 +1,8 @@
 """What a kind of job must say for the engine to run it."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -55,6 +56,8 @@ class Run(Generic[S]):
         self.folder = folder
         self.watch = watch
         self.workers = StoreWorkers(store)
+        # What must end when the job stops, although its error may be kept for long.
+        self.closing = ExitStack()
         self.is_resumed = False
         # Sentences for the report, which the task adds as it stages or finishes.
         self.notes: list[str] = []
@@ -164,4 +167,6 @@ def plan_windows(
     """The planner, and each window with its plan. Workers plan ahead while the caller commits."""
     planner = WindowPlanner(task.planner(run), run.editgroup_size, run.options.rejects is not None)
     alone = not task.plans_ahead() or run.options.rate is not None
-    return planner, run.workers.map(planner, task.windows(run, cursor), alone=alone)
+    if isinstance(windows := task.windows(run, cursor), Generator):
+        run.closing.callback(windows.close)
+    return planner, run.workers.map(planner, windows, alone=alone)

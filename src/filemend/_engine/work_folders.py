@@ -20,7 +20,7 @@ from filemend._model.program import NAME
 from filemend._sources.storage.addresses import address_of, shown
 from filemend._store.interface import Store
 from filemend._system.access import copy_permissions
-from filemend._system.filesystem import PRIVATE, FileLock, wrap_os_errors
+from filemend._system.filesystem import PRIVATE, FileLock, sync, wrap_os_errors
 
 _SCRATCH = "filemend-scratch-"
 # What may follow one of the paths: SQLite's side files, a job's lock, or a name in a folder.
@@ -65,6 +65,10 @@ def make_folder(store: Store, folder: Path) -> None:
             with suppress(FileNotFoundError):
                 _make_parent(store, folder)
                 folder.mkdir(mode=0o700)
+        # One that the user may not list cannot be synced.
+        with suppress(PermissionError):
+            sync(folder.parent)
+            sync(folder.parent.parent)
     share_folder(store, folder)
 
 
@@ -77,7 +81,10 @@ def share_folder(store: Store, folder: Path) -> None:
 
 
 def remove_folder(store: Store, folder: Path) -> None:
+    """Durably, as nothing would remove a finished job's spool that a power cut brought back."""
     shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError):
+        sync(folder.parent)
     if folder.parent == store.work_dir:
         with suppress(OSError):
             folder.parent.rmdir()

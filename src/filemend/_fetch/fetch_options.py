@@ -113,7 +113,7 @@ class FetchOptions(Struct, frozen=True, kw_only=True):
                 folders = ArchiveFolders(self.folders)
                 ahead = ReadAhead(stack.enter_context(TemporaryFile(dir=work_folder)), session)
                 finders.append(IndexFinder(table, folders, pool, ahead, report, self.digests))
-            cluster = pool if self.scheduler else None
+            cluster = pool if pool.shared else None
             if wayback := self._wayback_finder(watch, cluster):
                 finders.append(wayback)
             if self.live:

@@ -88,8 +88,8 @@ class Load(ListingTask[SqlStore], frozen=True):
             require_siegfried()
         if self.as_folder and not any(map(_is_folder, self.inputs)):
             raise UsageError("--as-folder applies only to folders.")
-        if self.scheduler and not any(map(_is_folder, self.inputs)):
-            raise UsageError("--scheduler applies only to folders.")
+        if self.scheduler and not any(map(_is_root, self.inputs)):
+            raise UsageError("--scheduler applies only to folders and buckets.")
         is_for_listings = self.format or self.columns or self.encoding or self.base
         if is_for_listings and all(map(_is_root, self.inputs)):
             raise UsageError("--format, --map, --encoding and --base apply only to listings.")
