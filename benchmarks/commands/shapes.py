@@ -86,8 +86,8 @@ def listing(n):
         Press("undo", "/job/JOB/undo", "done"),
         Files(inputs.interrupted_set, "content_scope=abstract"),
         Press("resume", "/job/JOB/resume", "done"),
-        Row(f"import rows.json.gz --limit {n // 100} --catalog API --json", done("update", n // 100),
-            note="a hundredth, over HTTP"),
+        Row(f"import rows.json.gz --limit {n // 100} --catalog API --json",
+            done("update", n // 100), note="a hundredth, over HTTP"),
     ]
 
 
@@ -138,6 +138,7 @@ def real_tree(n):
         Row("verify --json", _SOUND, "{'faults': catalog.verify()}"),
         Serve(),
         Get("report", "/risks?risk=one-copy", "/file/"),
+        Get("volumes", "/volumes", "/volume/tree"),
         Get("audits", "/audits", "/audit/1"),
         Get("audits", "/audit/AUDIT", "/file/"),
     ]
@@ -257,6 +258,7 @@ def many_volumes(n):
         Row("verify --json", _SOUND),
         Serve(),
         Get("status", "/", f"{files:,}", growth=LINEAR),
+        Get("volumes", "/volumes", "/volume/1", growth=LINEAR),
     ]
 
 
@@ -277,7 +279,7 @@ def many_findings(n):
         Given(lambda catalog: catalog.audit("tree")),
         Serve(),
         Get("audits", "/audit/AUDIT", "/file/"),
-        Get("report", "/risks?risk=missing", "/file/"),
+        Get("status", "/findings", "/file/"),
         Row("audit --accept missing --from AUDIT --json", {"accepted": half}),
     ]
 
@@ -305,6 +307,7 @@ def long_history(n):
         Row(f"undo 2..{n + 1} --json", lines(n)),
         Serve(),
         Get("history", f"/file/{_TEXT}", _TEXT),
+        Get("status", "/", "/job/"),
         Get("jobs", "/jobs", "/job/"),
     ]
 

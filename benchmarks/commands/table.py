@@ -124,7 +124,8 @@ def worst(lines):
         if line.peer and seconds >= _LEAST_WAIT:
             peers.append((seconds / line.peer[1], line, _beside(seconds, *line.peer)))
         due = "constant" if line.step.growth == CONSTANT else "linear"
-        growth.append((line.growth / line.step.growth, line, f"{due}; it grew {line.growth:.1f}"))
+        if (excess := line.growth / line.step.growth) > 1:
+            growth.append((excess, line, f"{due}; it grew {line.growth:.1f}"))
         if line.backend == POSTGRES and (twin := on_sqlite.get((id(line.step), line.way))):
             # Connecting would otherwise decide for a short command.
             ours, theirs = (one.cost.processor_seconds - one.start for one in (line, twin))
@@ -136,7 +137,7 @@ def worst(lines):
         f"The worst against a peer, of the rows that take {_LEAST_WAIT} s or more": _first_of(
             peers
         ),
-        "The worst growth, against what is due": _first_of(growth),
+        "The worst growth beyond what is due": _first_of(growth),
         "The worst on PostgreSQL, by processor time less the start": _first_of(backends),
     }
 
