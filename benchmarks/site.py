@@ -4,9 +4,9 @@
 
 The catalog has three jobs, each with one edit for every file: a load, an import that gives it a
 location, and a `set` that waits for review. It also has a small volume, a mirror of that, and an
-audit that misses half of the volume. It stays in FOLDER for the next run. Each page is fetched whole, by an admin, from a
-server that has just started and is counting the collection; the worst time includes the first
-fetch. The baseline is a fixed reply from the same server.
+audit that misses half of the volume. It stays in FOLDER for the next run. Each page is fetched
+whole, by an admin, from a server that has just started and is counting the collection; the worst
+time includes the first fetch. The baseline is a fixed reply from the same server.
 """
 
 import argparse

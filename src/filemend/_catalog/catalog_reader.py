@@ -342,10 +342,11 @@ class CatalogReader:
         return health_of(self.store, None, None)
 
     def mirrors(self) -> dict[str, list[str]]:
-        """By the name of each original, those of its mirrors."""
-        found: dict[str, list[str]] = {}
+        """By the name of each loaded volume that is not a mirror, those of its mirrors."""
+        found: dict[str, list[str]] = {one.name: [] for one in self.store.volumes.loaded()}
         for original, mirror in self.store.mirrors.pairs():
             found.setdefault(original.name, []).append(mirror.name)
+            found.pop(mirror.name, None)
         return found
 
     def recorded_audit(self, audit: int) -> Audit:

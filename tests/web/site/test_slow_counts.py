@@ -2,25 +2,52 @@
 
 import threading
 import time
-from contextlib import closing
+from contextlib import contextmanager
+from types import SimpleNamespace
 
-from filemend._catalog.catalog_pool import CatalogPool
+import uvicorn
+
 from filemend._catalog.recounts import Recount
 from filemend._volumes import survey
+from filemend._web.access import Access
+from filemend._web.server import create_app, listen, url_of
+from tests.support.site_visitor import Visitor
 
 
-def test_a_volume_that_does_not_answer_leaves_the_last_verdict_with_its_time(world, monkeypatch):
-    world.drive({"a": b"a"})
-    revived, recognise = threading.Event(), survey.recognise
-    with closing(CatalogPool(world.location)) as pool:
-        while not ((first := pool.health()) and first.is_current):
-            time.sleep(0.1)
-        monkeypatch.setattr(survey, "recognise", lambda *of: revived.wait() and recognise(*of))
+@contextmanager
+def served_here(location):
+    """In the test's own process, where a volume can be made to hang."""
+    with listen("127.0.0.1", 0) as listener:
+        config = uvicorn.Config(create_app(location, Access()), log_config=None)
+        server = uvicorn.Server(config)
+        thread = threading.Thread(target=server.run, args=([listener],))
+        url = url_of(listener)
+        thread.start()
         try:
-            stale = pool.health()
+            yield Visitor(SimpleNamespace(url=url))
         finally:
-            revived.set()
-        assert (first.as_of, stale.as_of, stale.value) == (None, first.time, first.value)
+            server.should_exit = True
+            thread.join()
+
+
+def test_no_page_waits_for_a_volume_and_an_earlier_verdict_says_its_time(world, monkeypatch):
+    world.drive({"a": b"a"})
+    monkeypatch.setattr("filemend._catalog.catalog_pool._SECONDS_FOR_A_SMALL_COUNT", 0.5)
+    answering, recognise = threading.Event(), survey.recognise
+    monkeypatch.setattr(survey, "recognise", lambda *of: answering.wait() and recognise(*of))
+    with served_here(world.location) as visitor:
+        try:
+            assert visitor.get("/").text("h1") == "The verdict is not known yet"
+            assert visitor.get("/volume/drive").text("#state") == "not known yet"
+            answering.set()
+            assert visitor.current("/").soup.select("#verdict.good")
+            answering.clear()
+            page = visitor.get("/")
+        finally:
+            answering.set()
+    assert page.text("#verdict").startswith("As of 20")
+    assert page.text("h1").startswith("Well:")
+    assert not page.soup.select("#verdict.good")
 
 
 def test_a_count_that_fails_leaves_no_earlier_figure(caplog):

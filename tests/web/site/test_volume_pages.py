@@ -1,6 +1,7 @@
 """Volumes, their folders, and the locations behind their figures."""
 
 import os
+import re
 from unicodedata import normalize
 
 from filemend import Observation
@@ -89,3 +90,13 @@ def test_loose_paths_and_urls_are_browsed_too(world, visitor):
     bucket = loose.follow(".folder:last-child a").follow(".folder:last-child a")
     assert rows(bucket, ".location") == ["5"]
     assert rows(bucket.follow(".way a:last-of-type"), ".folder") == ["one/x//y /", "two /"]
+
+
+def test_browsing_shows_no_part_of_a_password_that_an_older_release_stored(world, visitor):
+    world.catalog.load([{"path": "/stand-in/a.warc", "sha1": "1" * 40}])
+    with reading(world.location) as reader, reader.store.writing():
+        url = b"https://me:first/second@files.example/crawl"
+        reader.store.db.run("UPDATE folder SET sort_key = :url", url=url)
+    assert list(walk(visitor, visitor.get("/loose"))) == ["https://files.example/crawl/a.warc"]
+    for depth in range(1, 7):
+        assert not re.search("first|second", visitor.get("/folder/1", depth=depth).response.text)
