@@ -95,6 +95,7 @@ def _addresses(catalog: Catalog, size: int) -> dict[str, str]:
     edits = (catalog.history(workload.sha1_of(number))[0] for number in range(min(size, 50)))
     deep = max(edits, key=lambda change: change.editgroup.changelog_index)
     editgroup = deep.editgroup
+    url, capture, *_ = (one.url for one in catalog.get(sha1).urls)
     waiting = catalog.changes(3, limit=1)[0].editgroup
     return {
         "overview": "/",
@@ -102,6 +103,14 @@ def _addresses(catalog: Catalog, size: int) -> dict[str, str]:
         "search by SHA-256, and the file": f"/search?q={sha256}",
         "search by name, and the file": f"/search?q={size // 2}.pdf",
         "search by path, and the file": f"/search?q=/archive/{size // 2000}/{size // 2}.pdf",
+        "search by URL, and the file": f"/search?q={url}",
+        "search by a capture's URL, and the file": f"/search?q={capture}",
+        "search by a rare word": f"/search?q={size // 2}",
+        "search by a word that every name has": "/search?q=pdf",
+        "search by a rare word and a common one": f"/search?q=pdf+{size // 2}",
+        "files with a URL": f"/files?where=url={url}",
+        "files with a word": f"/files?words={size // 2}",
+        "files with a word that every name has": "/files?words=pdf",
         "search by folder": "/search?q=/archive",
         "search by part of a name": "/search?q=77.pd",
         "search in which nothing is found": "/search?q=nowhere",

@@ -184,3 +184,11 @@ def test_sandcrawlers_pdftext_rows_give_their_file_meta(read):
     assert good == A
     assert (failed.outcome, "error-wayback" in failed.reason) == ("skip-missing-field", True)
     assert "two SHA-1s" in mixed_up.reason
+
+
+def test_a_row_of_fields_keeps_its_list_of_urls(read):
+    urls = [{"url": "https://a.org/1", "rel": "repository"}, "https://a.org/2"]
+    rows = {"sha1": A.sha1, "urls": urls}, {"sha1": A.sha1, "urls": [7]}
+    good, bad = read("\n".join(map(json.dumps, rows)))
+    assert good.urls == (Url(**urls[0]), Url(url=urls[1], rel="web"))
+    assert "an entry of urls" in bad.reason

@@ -71,7 +71,7 @@ def by_age(
 
 def folder_at(store: SqlStore, row: int, depth: int | None) -> tuple[StoredVolume, list[Folder]]:
     """The way to it from the top of its volume, which is not among them."""
-    found = store.fixity.tree.numbered(row)
+    found = store.tree.numbered(row)
     if found is None:
         raise NotFoundError("There is no such folder. Look for it on the page of its volume.")
     volume, parts = store.volumes.layout().by_id[found[0]], found[1]
@@ -87,7 +87,7 @@ def in_folder(
     store: SqlStore, volume: StoredVolume, folder: Folder | None, after: Key | None, limit: int
 ) -> Listing:
     """Its folders, and then its locations. Without a folder, those at the top of the volume."""
-    tree, (stage, start) = store.fixity.tree, after or (_FOLDER, 0)
+    tree, (stage, start) = store.tree, after or (_FOLDER, 0)
     found = folder and tree.numbered(folder.row)
     parts = found[1][: folder.depth] if folder and found else _top(volume)
     within = tree.folders(volume.id, parts, start) if stage == _FOLDER else ()

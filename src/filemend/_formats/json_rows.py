@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import Annotated, Any, get_args
 
 from msgspec import Meta, Struct, ValidationError, convert, json
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from filemend._formats.chunks import Malformed, UnclearError, Unusable
 from filemend._formats.csv_syntax import Header, column_key
@@ -43,6 +43,7 @@ from filemend._model.history import timestamp
 from filemend._model.limits import MAX_SIZE
 from filemend._model.observation import Basis, Flaw, Form, FormName, Observation, Place
 from filemend._model.outcomes import INVALID, MISSING_FIELD
+from filemend._rules.urls import labelled
 
 Number = Annotated[int, Meta(ge=0, le=MAX_SIZE)]
 Time = Annotated[datetime, Meta(tz=True)]
@@ -86,6 +87,9 @@ def _read_fields(folder: Folder, row: dict[str, Any]) -> Observation | Unusable:
     table = _table_with(MappedKeys(folder, tuple(zip(cells, cells))), tuple(cells))
     value = table.read_cells(list(cells.values()))
     assert value is not None
+    if isinstance(value, Observation) and (listed := read_list("urls", row.get("urls"))):
+        spelled = [asdict(labelled(one)) if one and type(one) is str else one for one in listed]
+        return replace(value, urls=tuple(dict.fromkeys(value.urls + read_urls(spelled))))
     return value
 
 

@@ -162,6 +162,14 @@ def test_an_audit_lists_its_findings_and_only_an_admin_accepts_them(world, drive
     assert len(world.catalog.audits()) == 1
 
 
+def test_no_command_on_a_page_accepts_a_loss_when_it_is_pasted(drive, visitor):
+    for path in "/findings", "/audit/1":
+        accepting = [one for one in visitor.get(path).texts("#commands pre") if "--accept" in one]
+        assert [one for one in accepting if "missing" in one or "corrupt" in one] == [
+            "filemend audit PATH --accept missing --from 1"
+        ]
+
+
 def test_open_findings_shrink_as_they_are_dealt_with_and_their_audit_marks_them(
     world, drive, admin
 ):

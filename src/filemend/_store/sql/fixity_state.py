@@ -8,10 +8,8 @@ from msgspec.structs import replace
 from filemend._model.health import OpenFindings
 from filemend._model.location import FAILED, LocationFilter
 from filemend._store.sql.database import NO_LIMIT, Database, statements
-from filemend._store.sql.folder_tree import FolderTree
 from filemend._store.sql.location_filters import ranges_of
 from filemend._store.sql.location_rows import microseconds, time_of
-from filemend._store.sql.mirrors import SqlMirrors
 from filemend._store.sql.volumes import SqlVolumes
 
 _SQL = statements(__file__)
@@ -33,10 +31,9 @@ class CheckAges(NamedTuple):
 
 
 class SqlFixityState:
-    def __init__(self, db: Database, volumes: SqlVolumes, mirrors: SqlMirrors) -> None:
+    def __init__(self, db: Database, volumes: SqlVolumes) -> None:
         self._db = db
         self._volumes = volumes
-        self.tree = FolderTree(db)
 
     def failed_checks(self, where: LocationFilter = _EVERYWHERE) -> OpenFindings:
         """The open findings but for the differences of mirrors: in a volume, under a path, or both.

@@ -21,6 +21,7 @@ from filemend._store.sql.editgroups import SqlEditgroups
 from filemend._store.sql.edits import SqlEdits
 from filemend._store.sql.files import SqlFiles
 from filemend._store.sql.fixity_state import SqlFixityState
+from filemend._store.sql.folder_tree import FolderTree
 from filemend._store.sql.folders import SqlFolders
 from filemend._store.sql.jobs import SqlJobs, SqlWrites
 from filemend._store.sql.locations import SqlLocations
@@ -62,7 +63,8 @@ class SqlStore:
         self.mirrors = SqlMirrors(db, self.jobs, self.volumes, locations, revisions)
         self.audits = SqlAudits(db, locations)
         self.written_copies = SqlWrittenCopies(db, locations)
-        self.fixity = SqlFixityState(db, self.volumes, self.mirrors)
+        self.fixity = SqlFixityState(db, self.volumes)
+        self.tree = FolderTree(db)
         self.history = SqlHistory(db, ids, revisions, self.files, self.editgroups, locations)
         self.edits = SqlEdits(
             db, ids, lookup, revisions, self.files, self.editgroups, self.jobs, locations
