@@ -4,8 +4,8 @@ import os
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from functools import lru_cache
-from itertools import compress, islice, product
+from functools import lru_cache, partial
+from itertools import compress, product
 from operator import not_
 
 from filemend._fixity.audit.area import Area
@@ -15,12 +15,14 @@ from filemend._fixity.audit.links import Links
 from filemend._fixity.audit.scope import Scope
 from filemend._fixity.audit.scratch_db import Loose, Lost, Scratch, base_of
 from filemend._fixity.audit.sightings import Absent, Expected, Seen
+from filemend._fixity.audit.surroundings import AuditSurroundings
 from filemend._model.file import File
 from filemend._model.fixity import INTACT, Cause
 from filemend._model.location import LocationFilter, normal_form
 from filemend._model.observation import Observation
 from filemend._model.table import Table
 from filemend._rules.file_times import is_same_time
+from filemend._rules.garbled_files import suspicion_of_new
 from filemend._rules.observation_rules import (
     clash,
     digests_in,
@@ -29,15 +31,12 @@ from filemend._rules.observation_rules import (
     forms_of,
     matches,
 )
-from filemend._rules.type_correction import UNKNOWN
 from filemend._store.records import StoredFile, StoredLocation
 from filemend._store.sql.sql_store import SqlStore
 
 _MOST_NAMESAKES = 200
 _PAIRS_AT_A_TIME = 2000
 _FOLDERS_REMEMBERED = 16
-# What encryption may add to a file: padding, a key and a header.
-_MOST_BYTES_ADDED = 1024
 
 
 class Moves:
@@ -108,7 +107,6 @@ class Moves:
     def report_new(self) -> None:
         """A capture is intact if the catalog has its bytes. What `load` leaves out is not new."""
         self._forget_offline()
-        is_any_absent = self._scratch.is_any_absent()
         for page in self._scratch.unlisted():
             strays = list(page.values())
             for (seen, is_in_file), holders in zip(strays, self._holders([s for s, _ in strays])):
@@ -122,10 +120,8 @@ class Moves:
                     )
                     reason = ident and f"a copy of file {ident}"
                     cause: Cause | None = None
-                    if is_any_absent and not holders and (lost := self._garbled_from(seen)):
-                        cause, reason = "suspect", f"it is garbled, and {lost} is gone"
-                    elif not holders and (plain := self._garbled_copy_of(seen)):
-                        cause, reason = "suspect", f"it seems to be {plain}, encrypted"
+                    if not holders and (sign := self._suspicion(area, seen)):
+                        cause, reason = "suspect", sign
                     self._log.find(
                         "new", area, seen.place, None, seen, ident=ident, reason=reason, cause=cause
                     )
@@ -145,26 +141,13 @@ class Moves:
                 else:
                     self._log.find("missing", area, entry.place, entry, reason=reason)
 
-    def _garbled_from(self, seen: Seen) -> str | None:
-        """The path of the absent file that this seems to be, encrypted under another name.
-
-        That has a name like this one, or else a known format and nearly this size.
-        """
-        path, size, area = str(seen.place.path), seen.observation.size, self._scope.areas[seen.area]
-        if seen.place.offset is not None or not size:
+    def _suspicion(self, area: Area, seen: Seen) -> str | None:
+        if seen.place.offset is not None:
             return None
-        lost = self._scratch.absent_at(self._scratch.absent_named_like(path))
-        if not lost:
-            rows = self._scratch.absent_sized(
-                path.rpartition("/")[0], size - _MOST_BYTES_ADDED, size
-            )
-            found = self._scratch.absent_at(rows).items()
-            typed = (one for one in found if one[1].expected.file.mimetype not in (None, UNKNOWN))
-            lost = dict(islice(typed, 1))
-        if not (lost and self._is_garbled(area, path)):
-            return None
-        self._scratch.note_successor(lost, path)
-        return next(iter(lost.values())).expected.path
+        path = str(seen.place.path)
+        around = AuditSurroundings(self._store, self._due, self._scratch, area)
+        is_garbled = partial(self._is_garbled, area, path)
+        return suspicion_of_new(path, seen.observation.size, around, is_garbled)
 
     def _garbled_beside(self, lost: Expected) -> str | None:
         """A slice sees no new files, and a load may have listed it, so this looks in the folder."""
@@ -180,21 +163,9 @@ class Moves:
                 return path
         return None
 
-    def _garbled_copy_of(self, seen: Seen) -> str | None:
-        """What ransomware has left stays suspect after the file itself is restored."""
-        path, size, area = str(seen.place.path), seen.observation.size, self._scope.areas[seen.area]
-        folder, _, name = path.rpartition("/")
-        while size and seen.place.offset is None and (name := name.rpartition(".")[0]):
-            if self._due.lists(area, plain := f"{folder}/{name}"):
-                held = self._store.locations.at(plain, area.volume.id)
-                files = self._store.files.at(sorted({one.file for one in held})).records()
-                if any(one.size and 0 <= size - one.size <= _MOST_BYTES_ADDED for one in files):
-                    return plain if self._is_garbled(area, path) else None
-        return None
-
     def _is_garbled(self, area: Area, path: str) -> bool:
         # Only an audit with such findings needs the sniffer.
-        from filemend._fixity.audit.suspicion import is_garbled_at
+        from filemend._sources.sniff.damage_signs import is_garbled_at
 
         return not self._links.refusal(area, path) and is_garbled_at(area.address_for(path))
 

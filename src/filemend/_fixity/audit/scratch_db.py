@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -220,17 +219,14 @@ class Scratch:
             rows = [one for one in namesakes if is_same_time(one[1], modified)]
         return rows[0][0] if rows else None
 
-    def absent_named_like(self, path: str) -> list[int]:
-        """The rows of those in its folder whose names are within its name, or have its stem."""
-        folder, _, base = _name(Location(path=path)).rpartition(b"/")
-        marks = [one.start() for one in re.finditer(rb"[^A-Za-z0-9\x80-\xff]", base)]
-        parts = [*(base[:at] for at in reversed(marks)), *(base[at + 1 :] for at in marks)]
-        sql = "SELECT rowid FROM absent WHERE name = ?"
-        if rows := self._db.executemany(sql, [(folder + b"/" + one,) for one in parts]).fetchall():
-            return [cast("int", rows[0][0])]
-        stem = folder + b"/" + (base.rpartition(b".")[0] or base)
+    def absent_named(self, path: str) -> list[int]:
+        sql = "SELECT rowid FROM absent WHERE name = ? LIMIT 1"
+        return [row for (row,) in self._rows(sql, [_name(Location(path=path))])]
+
+    def absent_with_stem(self, stem: str) -> list[int]:
+        name = _name(Location(path=stem))
         sql = "SELECT rowid FROM absent WHERE name > ? AND name < ? AND size NOT NULL LIMIT ?"
-        return [row for (row,) in self._rows(sql, (stem + b".", stem + b"/", _MOST_CANDIDATES))]
+        return [row for (row,) in self._rows(sql, (name + b".", name + b"/", _MOST_CANDIDATES))]
 
     def absent_sized(self, folder: str, least: int, most: int) -> list[int]:
         """The rows of some under a folder, the largest first."""

@@ -1,10 +1,7 @@
 """Looks into a file that has changed, or has taken another's place, for signs of damage."""
 
-from contextlib import suppress
-
 from filemend._model.file import File, known_size
-from filemend._sources.damage import ChangedError
-from filemend._sources.sniff.damage_signs import is_garbled, sign_of_damage
+from filemend._sources.sniff.damage_signs import sign_of_damage
 from filemend._sources.storage.addresses import open_blob
 
 
@@ -12,9 +9,3 @@ def suspicion_at(address: str, was: File) -> str | None:
     """Raises OSError or ChangedError if it cannot be looked into."""
     with open_blob(address) as blob:
         return sign_of_damage(blob, was.mimetype, known_size(was))
-
-
-def is_garbled_at(address: str) -> bool:
-    with suppress(OSError, ChangedError), open_blob(address) as blob:
-        return is_garbled(blob)
-    return False
