@@ -56,9 +56,10 @@ torture: .venv/.dev
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(SIZE) $(BENCH_DIR) $(ONLY)
 
-# Rewrites the command reference from the commands' own help.
+# Rewrites the command reference from the commands' own help, and the output in the guides.
 docs: .venv/.dev
 	$(BIN)/python -m tests.support.reference > docs/commands.md
+	$(BIN)/python -m tests.support.guides
 
 lock: .venv/.dev
 	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --universal \

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from filemend._cli.job_output import report
-from filemend._cli.options import job_options, opened_catalog, where_option
+from filemend._cli.options import opened_catalog, where_option, whole_job_options
 
 # With fewer, fewer files share a sync, and fewer workers have a share at once.
 _OPEN_FILES = 65_536
@@ -23,7 +23,7 @@ _OPEN_FILES = 65_536
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Copy on the workers of this Dask scheduler.")
 @where_option
-@job_options
+@whole_job_options
 def replicate_command(volume: str, destination: str, as_json: bool, **arguments: Any) -> int:
     """Make or update a verified mirror of a volume, and catalog it.
 

@@ -117,11 +117,12 @@ class Replicate(CopyingTask, frozen=True):
             yield f"{original.name} is offline: {presence.reason}. Other copies serve instead."
         if place.is_to_be_private():
             yield f"{name} is kept private, as the folders above {original.name} cannot be seen."
-        amount = f"{counted(needs.files, 'file')}, {byte_size(needs.bytes)}"
-        text = f"To copy: {amount}." if is_dry else f"It set out to copy {amount}."
-        if is_dry and needs.files and (room := place.room()):
-            text += f" That needs {byte_size(max(needs.room, 0))} of the {byte_size(room[0])} free."
-        yield text
+        if is_dry:
+            text = f"To copy: {counted(needs.files, 'file')}, {byte_size(needs.bytes)}."
+            if needs.files and (room := place.room()):
+                needed = byte_size(max(needs.room, 0))
+                text += f" That needs {needed} of the {byte_size(room[0])} free."
+            yield text
         if needs.waived:
             yield f"Left out {counted(needs.waived, 'difference')} that you have accepted."
         if place.is_on_storage_of(original):

@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from filemend._engine.work_folders import OwnFiles
 from filemend._fixity.writing.descriptors import PASSING_THROUGH, LeftAloneError, OpenFolder, opened
+from filemend._model.folder_map import FolderMap
 from filemend._model.location import LocationFilter, is_under
 from filemend._model.messages import printable
 from filemend._sources.storage.addresses import is_remote
@@ -76,6 +77,7 @@ class Bounds:
         for volume in survey.volumes.values():
             if not is_remote(volume.address):
                 self._at.setdefault(_real(volume.address), []).append(volume)
+        self._tops = FolderMap({str(top).rstrip("/"): top for top in self._at})
         # To name a path in a volume is no permission to follow a link out of that.
         addresses = [one.address for one in survey.volumes.values()]
         self._named = [path for path in named if not any(map(partial(is_under, path), addresses))]
@@ -131,7 +133,7 @@ class Bounds:
         self.admit(location)
         own, real = self._survey.volumes.get(location.volume_id), _real(str(location.path))
         self.require_foreign(str(real))
-        top = next((one for one in real.parents if one in self._at), None)
+        top = self._tops.deepest(str(real.parent).rstrip("/")) if real.name else None
         volume = top and self._volume_at(top, own)
         if own and volume != own:
             self._require_unchanged(own)
@@ -232,4 +234,10 @@ def _require_at(top: Path, descriptor: int, require: Callable[[], None]) -> None
 
 
 def _real(path: str) -> Path:
+    """Mostly there is no link, which the system sees in one walk. `realpath` takes one a folder."""
+    with suppress(OSError), opened(path.rpartition("/")[0], PASSING_THROUGH) as folder:
+        spelled = os.readlink(f"/proc/self/fd/{folder}")  # noqa: PTH115 - text is compared
+        plain = Path(path)
+        if spelled == path.rpartition("/")[0] and plain.name != ".." and not plain.is_symlink():
+            return plain
     return Path(os.path.realpath(path or "/"))
