@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from filemend._fixity.repair.context import RepairContext
 from filemend._fixity.repair.file_checks import WRITTEN_TO, FileChecks
-from filemend._fixity.writing.copies import Copy, holds
+from filemend._fixity.writing.copies import Copy, by_sha256, holds
 from filemend._fixity.writing.descriptors import FOLDER, READING, LeftAloneError, OpenFolder, opened
 from filemend._fixity.writing.lost_access import guessed_access, recorded_access
 from filemend._fixity.writing.restoring import (
@@ -82,7 +82,7 @@ class LocalRepair:
         run, file = self._run, self._file
         if not run.dry_run:
             target.tidy()
-        if target.holds(file):
+        if target.holds(by_sha256(file)) and target.holds(file):
             return self._checks.right_again(location, target.status)
         cause = target.status and self._checks.cause(location, modified_of(target.status))
         if left := self._checks.unless_as_audited(location, target, cause):

@@ -19,7 +19,7 @@ from filemend._engine.task import Planner, Run, Task, Window
 from filemend._fixity.replicate.dispatching import Dispatcher, WrittenBatch
 from filemend._fixity.replicate.transfers import MOST_BYTES, Batch, Manner, Transfer, files_at_once
 from filemend._fixity.writing.bounds import Bounds, OfflineError
-from filemend._fixity.writing.copies import digests_by_name
+from filemend._fixity.writing.copies import by_sha256, digests_by_name
 from filemend._model.errors import FilemendError
 from filemend._model.file import File, known_size
 from filemend._model.fixity import INTACT, Audit, Cause, Finding
@@ -303,9 +303,7 @@ class Copier:
 
 def _wanted(file: StoredFile, model: Location) -> File:
     """Digests that were computed from the same bytes agree, so then one of them will do."""
-    if file.sha256 and was_seen_right(model):
-        return File(ident="", size=file.size, sha256=file.sha256)
-    return file
+    return by_sha256(file) if was_seen_right(model) else file
 
 
 def _batches(

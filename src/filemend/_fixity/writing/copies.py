@@ -100,6 +100,11 @@ def digests_by_name(file: File) -> dict[str, str]:
     return {name: one for name in ALGORITHMS if (one := getattr(file, name))}
 
 
+def by_sha256(file: File) -> File:
+    """Where one digest will do. With MD5 beside it, a reading takes twice as long."""
+    return File(ident="", size=file.size, sha256=file.sha256) if file.sha256 else file
+
+
 def verified(file: File, chunks: Chunks) -> Chunks:
     """The same chunks, checked against the size and every digest that the file has."""
     held = digests_by_name(file)

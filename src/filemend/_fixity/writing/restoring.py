@@ -15,7 +15,7 @@ from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
-from filemend._fixity.writing.copies import Copy, holds
+from filemend._fixity.writing.copies import Copy, by_sha256, holds
 from filemend._fixity.writing.descriptors import FOLDER, READING, LeftAloneError, OpenFolder, opened
 from filemend._fixity.writing.lost_access import guards_of, let_pass
 from filemend._model.file import File
@@ -99,7 +99,8 @@ class Destination:
         return new
 
     def read_back(self, file: File) -> None:
-        if self._new is None or not holds(self._new, file):
+        """What was written had all of the file's digests."""
+        if self._new is None or not holds(self._new, by_sha256(file)):
             raise OSError("the disk did not give back what was written to it")
 
     def publish(self) -> tuple[os.stat_result, str | None]:
