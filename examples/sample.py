@@ -129,7 +129,7 @@ def repository(folder):
 
 def bucket(folder):
     """Starts a stand-in for S3 on this machine, and writes the settings that lead to it."""
-    if not (find_spec("moto") and find_spec("s3fs")):
+    if not (find_spec("moto") and find_spec("botocore")):
         folder.rmdir()
         sys.exit("This sample needs moto and the extra s3. `make quick` installs them.")
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -153,7 +153,7 @@ def bucket(folder):
         connection.getresponse().read()
         connection.close()
     (folder / "server.env").write_text(
-        f"SERVER={server.pid}\n"
+        f"SERVER={server.pid} BUCKET=papers\n"
         "unset AWS_PROFILE AWS_SESSION_TOKEN AWS_ENDPOINT_URL_S3\n"
         f"export AWS_ENDPOINT_URL=http://127.0.0.1:{port} AWS_DEFAULT_REGION=us-east-1\n"
         "export AWS_ACCESS_KEY_ID=sample AWS_SECRET_ACCESS_KEY=sample\n"

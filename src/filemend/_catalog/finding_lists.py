@@ -1,4 +1,4 @@
-"""The open findings as one list: locations that failed their last check, and mirrors' faults."""
+"""The open findings as one list: failed locations, strays, and mirrors' faults."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,8 @@ from filemend._store.sql.sql_store import SqlStore
 
 # In the order of the list, which starts with the gravest.
 _RESULTS = "corrupt", "suspect", "missing", "unreadable", "edited", "moved"
-OPEN_KINDS = *_RESULTS, *WAIVABLE
+_STRAY = "stray"
+OPEN_KINDS = *_RESULTS, _STRAY, *WAIVABLE
 BEHIND = "behind"
 # Of each kind and mirror.
 MOST_DIFFERENCES = 10_000
@@ -23,7 +24,8 @@ class OpenFinding(Struct, frozen=True, gc=False):
     kind: str
     # As people read it.
     path: str
-    ident: str
+    # None for a stray.
+    ident: str | None
     volume: str | None
     # The location's number and its last check. A mirror's difference comes of no check.
     location: int = 0
@@ -46,6 +48,7 @@ class FindingTally(Struct, frozen=True):
 
 def tally_of(store: SqlStore) -> FindingTally:
     tally = FindingTally(store.fixity.failed_by_volume(), {})
+    tally.counts.update({(id, _STRAY): one.count for id, one in store.strays.by_volume().items()})
     for _, mirror in store.mirrors.pairs():
         counts = store.mirrors.counts(mirror)
         wanted = {kind: n for kind, n in counts.items() if kind in (*WAIVABLE, BEHIND)}
@@ -82,6 +85,10 @@ def open_findings(
                     one.number,
                     OpenFinding(kind, str(one), one.ident, one.volume, one.number, one.checked),
                 )
+        elif kind == _STRAY:
+            volumes = (id for id in store.strays.by_volume() if volume in (None, id))
+            for id, at, path, _, since in store.strays.page(volumes, after=after, limit=limit):
+                yield id, OpenFinding(kind, path, None, at.name, checked=since)
         elif tally:
             keys = (key for key in tally.differences if key[1] == kind and volume in (None, key[0]))
             paths = (one for key in keys for one in tally.differences[key])

@@ -27,7 +27,9 @@ def health_of(store: SqlStore, within: str | timedelta | None, copies: int | Non
         raise UsageError(f"--copies takes a number from 1 up, not {copies}.")
     volumes, differences = _volumes(store)
     with store.reading():
-        findings = store.fixity.failed_checks() + differences
+        findings = sum(
+            store.strays.by_volume().values(), store.fixity.failed_checks() + differences
+        )
         ages = store.fixity.ages(since) if volumes or since else None
     too_few = None
     if copies or (volumes and is_quickly_counted(store)):
@@ -102,7 +104,7 @@ def _problems(state: Health, since: str | None, copies: int | None) -> Iterator[
             kind="findings",
             summary=f"{counted(count, 'finding')} {_are(count)} open{age}",
             advice="`filemend audit` lists them. Restore what is damaged with `filemend repair`, "
-            "and take in what was meant with `filemend audit --accept`.",
+            "and accept what was meant, as the audit suggests.",
         )
     absent = [one for one in state.volumes if one.state == "offline" and not one.is_removable]
     if absent:

@@ -37,6 +37,9 @@ class Surroundings(Protocol):
     def gone_sized(self, folder: str, least: int, most: int) -> list[Forerunner]:
         """Some under a folder that have no successor yet, the largest first."""
 
+    def was_suspect(self, path: str) -> bool:
+        """Whether an audit has called the new file there suspect."""
+
     def note_successor(self, gone: list[Forerunner], path: str) -> None: ...
 
 
@@ -50,10 +53,12 @@ def suspicion_of_new(
     gone = _named_like(folder, name, around) or _sized_like(folder, size, around)
     # What ransomware has left stays suspect after the file itself is restored.
     plain = None if gone else _beside(folder, name, size, around)
-    if not ((gone or plain) and is_garbled()):
+    if not ((gone or plain or around.was_suspect(path)) and is_garbled()):
         return None
     if plain:
         return f"it seems to be {plain.path}, encrypted"
+    if not gone:
+        return "it is garbled, and took the place of another file"
     around.note_successor(gone, path)
     return f"it is garbled, and {gone[0].path} is gone"
 

@@ -201,3 +201,12 @@ class ScanStep(NamedTuple):
     # How far the scan has come, and where it ends.
     reached: int
     end: int
+
+
+class Stray(NamedTuple):
+    id: int
+    volume: StoredVolume
+    path: str
+    # Otherwise it lies in a package that does not list it.
+    is_suspect: bool
+    since: str

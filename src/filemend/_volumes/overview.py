@@ -12,10 +12,13 @@ def volumes_of(store: SqlStore, *, retired: bool = False) -> list[Volume]:
     """In order of address, with the retired ones last. It writes nothing."""
     survey = Survey(store)
     volumes, originals = [], {mirror.id: one for one, mirror in store.mirrors.pairs()}
+    strays = store.strays.by_volume()
     for volume in survey.volumes.values():
         found = survey.presence(volume)
         state: VolumeState = "online" if found.anchor else "offline"
         shown = _volume(store, volume, state, found.reason, found.advice)
+        if volume.id in strays:
+            shown = replace(shown, findings=shown.findings + strays[volume.id].count)
         if original := originals.get(volume.id):
             counts = store.mirrors.counts(volume)
             findings = shown.findings + findings_among(counts)

@@ -68,10 +68,13 @@ class Presence(Struct, frozen=True):
     def advice(self) -> str | None:
         """What to do if it is offline."""
         name = shlex.quote(self.volume.name)
+        shelf = f"If it is kept on a shelf, run `filemend volume set {name} --removable`. "
+        refill = f"If an empty disk there replaces it, run `filemend repair --into-empty {name}`. "
         return self.reason and (
-            f"Connect it. If it is kept on a shelf, run `filemend volume set {name} --removable`. "
+            f"Connect it. {shelf * (not self.volume.is_removable)}"
+            f"{refill * (self.reason in (_EMPTY, _NEARLY_EMPTY, _OTHER_DISK))}"
             f"If its files have moved, run `filemend volume move {name} PATH`. "
-            "If it is gone for good, `filemend volume retire VOLUME` gives it up."
+            "If it is gone for good, give it up with `filemend volume retire`."
         )
 
 

@@ -62,6 +62,12 @@ def test_a_removable_disk_on_its_shelf_fails_nothing(sqlite_drive, disk):
     assert sqlite_drive.catalog.audits()[0].skipped == {"offline": len(FILES)}
 
 
+def test_an_audit_of_nothing_but_a_shelved_disk_does_not_pass(sqlite_drive, disk):
+    sqlite_drive.catalog.set_volume("disk", removable=True)
+    disk.unmount()
+    assert (sqlite_drive.findings("disk"), sqlite_drive.audit.passed) == ([("offline", ".")], False)
+
+
 def test_two_disks_that_take_turns_never_mix(sqlite_drive, disk, other):
     drive = sqlite_drive
     disk.unmount()

@@ -162,6 +162,22 @@ def test_an_audit_lists_its_findings_and_only_an_admin_accepts_them(world, drive
     assert len(world.catalog.audits()) == 1
 
 
+def test_a_stray_in_a_bag_is_an_open_finding(world, visitor, tmp_path):
+    world.catalog.load(bag := make_bag(tmp_path / "bag"))
+    (bag / "data/stray").write_text("stray")
+    world.catalog.audit()
+    page = visitor.current("/findings")
+    assert (page.text("h1"), page.texts(".finding .badge")) == ("1 open finding", ["stray"])
+    assert f"{bag}/data/stray" in page.text(".finding")
+
+
+def test_a_list_of_files_says_where_another_copy_has_failed(world, visitor):
+    drive = world.drive({"a": b"same", "b": b"same"})
+    (drive / "a").unlink()
+    world.catalog.audit()
+    assert visitor.get("/files").texts("#files .alarm") == ["1 missing elsewhere"]
+
+
 def test_no_command_on_a_page_accepts_a_loss_when_it_is_pasted(drive, visitor):
     for path in "/findings", "/audit/1":
         accepting = [one for one in visitor.get(path).texts("#commands pre") if "--accept" in one]

@@ -101,6 +101,11 @@ class Area:
             packages = Packages(root)
         self._roots[normal_form(root.path)] = root, packages
 
+    @property
+    def is_own_place(self) -> bool:
+        """Whether it is part of a volume, and not where `--root` leads."""
+        return bool(self.volume.id) and all(one.is_in_place for one in self.holdings)
+
     def covers(self, path: str) -> bool:
         return is_under(path, self.path) and not self.holes.hold(path)
 

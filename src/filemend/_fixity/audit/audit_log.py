@@ -63,6 +63,8 @@ class _Uncommitted(Struct):
     unfetched: list[int] = []
     # By a volume's id.
     access: dict[int, tuple[StoredVolume, dict[str, FolderAccess]]] = {}
+    # The volume and path of a new file, whether it is a stray, and whether it is suspect.
+    new: list[tuple[StoredVolume, str, bool, bool]] = []
     weight: float = 0
 
 
@@ -88,6 +90,7 @@ class AuditLog:
         self._is_quick = is_quick
         self._is_accepting = is_accepting
         self._held = _Uncommitted()
+        self._had_strays = store.strays.any()
         self._now = now()
         self._started = time.monotonic()
         self._commit_at = self._started + _LEAST_SECONDS_BETWEEN_COMMITS
@@ -225,6 +228,10 @@ class AuditLog:
         # Asking may take a look at the disk.
         can_accept = (is_offered or is_known) and self._can_accept(expected, seen)
         found = Found(finding, expected, seen) if is_offered and can_accept else Found(finding)
+        if verdict == "new" and place.offset is None and area.is_own_place:
+            is_stray = bool(cause) or not can_accept
+            if is_stray or self._had_strays:
+                self._held.new.append((area.volume, str(place.path), is_stray, bool(cause)))
         self._add(found, _recorded(finding, place, expected, seen, is_known and can_accept))
         result = cause if cause and verdict == "changed" else verdict
         if expected and is_check and result in FAILED:
@@ -333,6 +340,11 @@ class AuditLog:
                 store.audits.note_unfetched(held.unfetched)
                 for volume, folders in held.access.values():
                     store.folders.note_access(volume, folders)
+                for volume, path, is_stray, is_suspect in held.new:
+                    if is_stray:
+                        store.strays.note(volume, path, is_suspect=is_suspect)
+                    else:
+                        store.strays.forget_at(volume, path)
         pause = (time.monotonic() - self._started) / 2
         pause = min(max(pause, _LEAST_SECONDS_BETWEEN_COMMITS), _MOST_SECONDS_BETWEEN_COMMITS)
         self._commit_at = time.monotonic() + pause

@@ -171,7 +171,12 @@ class AuditRun:
             return is_unrecorded and due.was_taken(location.number) and not has_finding(location)
 
         still, named = open_in(
-            self._store, self.scope, is_reported=is_reported, is_cleared=is_cleared
+            self._store,
+            self.scope,
+            is_reported=is_reported,
+            is_cleared=is_cleared,
+            has_finding=has_finding,
+            may_write=log.is_recorded,
         )
         notes = *log.notes, *self._omitted, *named
         return log.commit(

@@ -1,16 +1,19 @@
-"""The locations in an audit's scope whose last check failed, whichever run made it."""
+"""What is open in an audit's scope, whichever run found it: failed locations, and strays."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from itertools import chain
 
+from filemend._fixity.audit.area import Area
 from filemend._fixity.audit.scope import Scope
+from filemend._fixity.audit.sightings import Absent, status_at
 from filemend._model.health import OpenFindings
-from filemend._model.location import FAILED, LocationFilter
-from filemend._store.records import StoredLocation
+from filemend._model.location import FAILED, Location, LocationFilter, is_under
+from filemend._store.records import StoredLocation, Stray
 from filemend._store.sql.sql_store import SqlStore
 
 _MOST_NAMED = 10
+_AT_A_TIME = 1000
 
 
 def open_in(
@@ -19,6 +22,8 @@ def open_in(
     *,
     is_reported: Callable[[StoredLocation], bool],
     is_cleared: Callable[[StoredLocation], bool],
+    has_finding: Callable[[Location], bool],
+    may_write: bool,
 ) -> tuple[OpenFindings, list[str]]:
     """With sentences for those that this audit has not reported.
 
@@ -38,8 +43,48 @@ def open_in(
             else:
                 unnamed += 1
         total += OpenFindings(count=count, since=found.since if count else None)
+    for stray in _strays(store, scope, may_write):
+        total += OpenFindings(count=1, since=stray.since)
+        if has_finding(place := Location(path=stray.path)):
+            continue
+        if len(named) < _MOST_NAMED:
+            what = "suspect" if stray.is_suspect else "in a package that does not list it"
+            named.append(f"Still there, and {what}: {place}")
+        else:
+            unnamed += 1
     more = f"So are {unnamed:,} more. `filemend report` counts them by kind."
     return total, named + [more] * bool(unnamed)
+
+
+def _strays(store: SqlStore, scope: Scope, may_write: bool) -> Iterator[Stray]:
+    """Those that have gone, or that the catalog now lists or leaves out, are forgotten."""
+    areas = [one for one in scope.covered if one.is_own_place]
+    volumes, after = {one.volume.id for one in areas} | {one.id for one, _ in scope.unseen}, 0
+    while some := store.strays.page(volumes, after=after, limit=_AT_A_TIME):
+        settled: dict[Area, list[Stray]] = {}
+        for stray in some:
+            id, path, after = stray.volume.id, stray.path, stray.id
+            area = next((one for one in areas if one.volume.id == id and one.covers(path)), None)
+            if area is None:
+                unseen = (under for volume, under in scope.unseen if volume.id == id)
+                if any(under is None or is_under(path, under) for under in unseen):
+                    yield stray
+            elif area.is_excluded(path):
+                continue
+            elif (
+                area.is_left_out(path)
+                or store.locations.at(path, id)
+                or isinstance(status_at(path), Absent)
+            ):
+                settled.setdefault(area, []).append(stray)
+            else:
+                yield stray
+        for area, strays in settled.items():
+            if not scope.is_online(area):
+                yield from strays
+            elif may_write:
+                with store.writing():
+                    store.strays.forget([one.id for one in strays])
 
 
 def _parts(scope: Scope) -> Iterator[tuple[LocationFilter, Callable[[str], bool]]]:

@@ -101,6 +101,9 @@ class Scope:
                 self.covered.append(self._area_of_whole(volume))
             else:
                 self.covered.append(self._area(volume, address, source or address))
+        # Who names only what is on a shelf has meant to check it.
+        if not (self.is_everything or self.covered):
+            self.offline = [one._replace(is_excused=False) for one in self.offline]
         for area in self.covered:
             if may_write and area.volume.id:
                 self._survey.learn(area.volume)

@@ -73,7 +73,10 @@ class ShownFindings:
             elif finding.kind not in kinds:
                 self._repeat_unless_checked(finding, area, expected)
             elif not finding.can_accept:
-                self._log.repeat(finding, f"what audit {self._shown.id} recorded settles nothing")
+                self._log.repeat(
+                    finding,
+                    f"no edit of the catalog settles what audit {self._shown.id} found here",
+                )
             else:
                 self._judge(finding, area, expected)
         if settled:

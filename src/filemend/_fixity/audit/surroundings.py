@@ -27,6 +27,9 @@ class AuditSurroundings:
     def gone_sized(self, folder: str, least: int, most: int) -> list[Forerunner]:
         return self._gone(self._scratch.absent_sized(folder, least, most))
 
+    def was_suspect(self, path: str) -> bool:
+        return self._store.strays.is_suspect(self._area.volume, path)
+
     def note_successor(self, gone: list[Forerunner], path: str) -> None:
         self._scratch.note_successor([one.row for one in gone], path)
 

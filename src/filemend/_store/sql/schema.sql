@@ -419,3 +419,15 @@ CREATE TABLE written_copy (
     set_aside BLOB,
     is_repair SMALLINT NOT NULL
 );
+
+-- New files that stay open findings: they are suspect, or lie in a package that does not list them.
+CREATE TABLE stray (
+    id BIGINT PRIMARY KEY,
+    volume BIGINT NOT NULL REFERENCES volume,
+    -- What follows the volume's address, and its CRC-32.
+    path BLOB NOT NULL,
+    path_hash BIGINT NOT NULL,
+    is_suspect SMALLINT NOT NULL,
+    since BIGINT NOT NULL
+);
+CREATE INDEX stray_by_path ON stray (volume, path_hash);

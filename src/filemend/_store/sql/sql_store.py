@@ -29,6 +29,7 @@ from filemend._store.sql.lookup_index import Lookup
 from filemend._store.sql.mirrors import SqlMirrors
 from filemend._store.sql.reviews import SqlReviews
 from filemend._store.sql.revisions import Revisions
+from filemend._store.sql.strays import SqlStrays
 from filemend._store.sql.telling_checks import telling_checks
 from filemend._store.sql.totals import totals
 from filemend._store.sql.volumes import SqlVolumes
@@ -64,6 +65,7 @@ class SqlStore:
         self.audits = SqlAudits(db, locations)
         self.written_copies = SqlWrittenCopies(db, locations)
         self.fixity = SqlFixityState(db, self.volumes)
+        self.strays = SqlStrays(db, self.volumes)
         self.tree = FolderTree(db)
         self.history = SqlHistory(db, ids, revisions, self.files, self.editgroups, locations)
         self.edits = SqlEdits(

@@ -1,7 +1,7 @@
 """Keeps out of a load the new files that an audit would call suspect, such as ransomware leaves."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from functools import cached_property, partial
 
@@ -11,7 +11,6 @@ from msgspec import msgpack
 from filemend._engine.task import Run
 from filemend._formats.chunks import Unusable
 from filemend._model import outcomes
-from filemend._model.file import File
 from filemend._model.location import LocationFilter, folders_above, normal_form
 from filemend._model.messages import printable
 from filemend._model.observation import Observation
@@ -22,6 +21,7 @@ from filemend._rules.observation_rules import digests_in, digests_of
 from filemend._sources.sniff.damage_signs import is_garbled_at, may_be_garbled
 from filemend._sources.storage.addresses import is_remote
 from filemend._sources.storage.local_storage import spelled_on_disk
+from filemend._store.records import StoredVolume
 from filemend._store.sql.sql_store import SqlStore
 from filemend._system.filesystem import scratch_database
 from filemend._tasks.rows.unhashed_objects import files_at
@@ -86,8 +86,9 @@ class SuspectRows(ExitStack):
         for volume, packed in self._db.execute("SELECT volume, seen FROM held"):
             seen = msgpack.decode(packed, type=Observation)
             path = str(locations_of(seen)[0].path)
-            name = self._store.volumes.layout().by_id[volume].name
-            around = _Surroundings(self._db, partial(files_at, self._store, volume=name))
+            around = _Surroundings(
+                self._db, self._store, self._store.volumes.layout().by_id[volume]
+            )
             sign = suspicion_of_new(path, seen.size, around, partial(is_garbled_at, path))
             reason = printable(f"{path} is suspect: {sign}; audit it")
             yield seen, Unusable(outcomes.CONFLICT, reason) if sign else seen
@@ -125,12 +126,15 @@ class SuspectRows(ExitStack):
 
 
 class _Surroundings:
-    def __init__(self, db: apsw.Connection, files_at: Callable[[str], list[File]]) -> None:
-        self._db = db
-        self._files_at = files_at
+    def __init__(self, db: apsw.Connection, store: SqlStore, volume: StoredVolume) -> None:
+        self._db, self._store, self._volume = db, store, volume
 
     def listed_at(self, path: str) -> list[Forerunner]:
-        return [Forerunner(path, one.size, one.mimetype) for one in self._files_at(path)]
+        files = files_at(self._store, path, self._volume.name)
+        return [Forerunner(path, one.size, one.mimetype) for one in files]
+
+    def was_suspect(self, path: str) -> bool:
+        return self._store.strays.is_suspect(self._volume, path)
 
     def gone_at(self, path: str) -> list[Forerunner]:
         return self._gone("WHERE name = ?", _name(path))

@@ -36,7 +36,7 @@ class FindingsView(Struct, frozen=True):
     # When that was, unless it was just now.
     as_of: str | None
     page: Page[OpenRow]
-    # The last audit to look at the disks, if it has found new files. Those are never open.
+    # The last audit to look at the disks, if it has found new files. Only strays stay open.
     with_new: Audit | None
 
 

@@ -49,6 +49,7 @@ STEPS: dict[int, list[Step]] = {
         folders.STEP,
         claims.STEP,
         _script("first failures"),
+        _script("strays"),
         *search_index.STEPS,
     ],
 }

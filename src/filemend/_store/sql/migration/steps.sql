@@ -147,3 +147,14 @@ ALTER TABLE edit ALTER COLUMN changed TYPE INTEGER;
 
 -- name: no migration table
 DROP TABLE migration;
+
+-- name: strays
+CREATE TABLE stray (
+    id BIGINT PRIMARY KEY,
+    volume BIGINT NOT NULL REFERENCES volume,
+    path BLOB NOT NULL,
+    path_hash BIGINT NOT NULL,
+    is_suspect SMALLINT NOT NULL,
+    since BIGINT NOT NULL
+);
+CREATE INDEX stray_by_path ON stray (volume, path_hash);
