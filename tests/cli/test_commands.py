@@ -46,6 +46,7 @@ def test_the_catalog_is_named_before_or_after_the_command_or_by_the_environment(
         (["editor", "set", "curator"], 2, "Give --bot"),
         (["get", "nonsense"], 2, "neither an ident"),
         (["get", ident(9)], 1, "No file has"),
+        (["get", "abcd " * 10], 1, "No file has"),
         (["show", "9"], 1, "no job 9"),
         (["resume", "nine"], 1, "no job"),
         (["undo", ident(9)], 1, "no editgroup"),

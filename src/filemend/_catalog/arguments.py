@@ -32,7 +32,7 @@ def files_for(
     """
     path = os.fspath(name)
     key = path.strip()
-    ident, digest = parse_prefixed_ident(key, "file"), parse_digest(key)
+    ident, digest = parse_prefixed_ident(key, "file"), parse_digest("".join(key.split()))
     files = list(store.files.get([ident]).values()) if ident else []
     files = files or (store.files.find(digest) if digest else [])
     if files := files or _files_at(store, path, or_formerly) or _files_with_url(store, key):

@@ -150,7 +150,7 @@ class MoveVolume(_VolumeTask, frozen=True):
         if not self._is_loaded(store):
             raise ConflictError(f"The volume {self.name} is not loaded. Load its folder instead.")
         move = Move(store, self._stored(store), self.address, job)
-        due = "Every location of it is then due. Run `filemend audit` to check them there."
+        due = "Its earlier checks no longer count. Run `filemend audit` to check its files there."
         return move.volumes, [*move.notes, due]
 
 

@@ -128,3 +128,15 @@ def test_the_records_of_a_lost_archive_have_not_moved_to_its_listed_copy(sqlite_
     drive.catalog.load(scan(drive.path / "a"))
     (drive.path / "a/w.warc.gz").unlink()
     assert drive.findings() == [("missing", "a/w.warc.gz")] * 2
+
+
+def test_a_quick_audit_names_a_moved_file_once(drive):
+    drive.load({"a": "text", "kept": "kept"})
+    (drive.path / "a").rename(drive.path / "b")
+    for _ in range(2):
+        assert drive.findings(quick=True) == [("moved", "b")]
+        assert not [one for one in drive.audit.notes if "Still" in one]
+    drive.findings(accept="moved", from_audit=1)
+    assert drive.catalog.history(drive.path / "b")[0].description == (
+        "Accept what audit 1 found: moved."
+    )

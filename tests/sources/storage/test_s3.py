@@ -64,8 +64,8 @@ def test_a_prefix_is_a_folder_or_one_object(filemend, bucket):
         bucket.put(key)
     filemend("load", f"{bucket.url}/a", f"{bucket.url}/c", "--exclude", "*.tmp")
     assert files(filemend, bucket).keys() == {"a/1", "c"}
-    for absent in f"{bucket.url}/d", f"{bucket.url}x":
-        assert "no such file" in filemend("load", absent, status=1).stderr
+    assert "no such file" in filemend("load", f"{bucket.url}/d", status=1).stderr
+    assert "no such bucket" in filemend("load", f"{bucket.url}x", status=1).stderr
 
 
 @pytest.mark.parametrize("key", ["folder/", "q?versionId=abc"])

@@ -120,9 +120,12 @@ class AcceptFindings(Task[SqlStore], frozen=True):
     salt: str = ""
     # The ids of the volumes that it loads, for file systems that are mounted within others.
     mounted: tuple[int, ...] = ()
+    # The earlier audit whose findings this one has confirmed.
+    shown: int | None = None
 
     def description(self) -> str:
-        audit = "an audit" if self.audit is None else f"audit {self.audit}"
+        number = self.shown or self.audit
+        audit = "an audit" if number is None else f"audit {number}"
         return f"Accept what {audit} found: {', '.join(self.kinds)}."
 
     def stage(self, run: Run[SqlStore]) -> WorkSize:

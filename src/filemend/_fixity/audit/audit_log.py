@@ -91,6 +91,8 @@ class AuditLog:
         self._is_accepting = is_accepting
         self._held = _Uncommitted()
         self._had_strays = store.strays.any()
+        # The numbers of the locations that a quick audit has found at another path.
+        self.moved: set[int] = set()
         self._now = now()
         self._started = time.monotonic()
         self._commit_at = self._started + _LEAST_SECONDS_BETWEEN_COMMITS
@@ -233,6 +235,8 @@ class AuditLog:
             if is_stray or self._had_strays:
                 self._held.new.append((area.volume, str(place.path), is_stray, bool(cause)))
         self._add(found, _recorded(finding, place, expected, seen, is_known and can_accept))
+        if expected and has_moved and self._is_quick:
+            self.moved.add(expected.location.number)
         result = cause if cause and verdict == "changed" else verdict
         if expected and is_check and result in FAILED:
             self.note_check(expected, cast("Result", result), seen)

@@ -163,9 +163,9 @@ class AuditRun:
         is_unrecorded = not (log.is_recorded or self._request.quick)
 
         def is_reported(location: StoredLocation) -> bool:
-            return has_finding(location) or (
-                due.was_taken(location.number) and not self._request.quick
-            )
+            number = location.number
+            is_seen_to = number in log.moved if self._request.quick else due.was_taken(number)
+            return is_seen_to or has_finding(location)
 
         def is_cleared(location: StoredLocation) -> bool:
             return is_unrecorded and due.was_taken(location.number) and not has_finding(location)

@@ -64,7 +64,7 @@ def run_audit(
             task, accepted = accepting.spool_findings(
                 store, acceptable, edited, audit.id, folder / "spool", options.limit
             )
-            job = run_job(store, task, options, watch)
+            job = run_job(store, replace(task, shown=request.from_audit), options, watch)
             if job.id and job.edits:
                 accepting.note_accepted(store, acceptable, edited, run.log)
             audit = run.log.commit(job=job, accepted=accepted)

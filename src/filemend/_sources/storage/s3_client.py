@@ -117,6 +117,8 @@ def _refusal(reply: dict[str, Any]) -> OSError:
     from botocore import UNSIGNED
 
     status, error = reply["ResponseMetadata"].get("HTTPStatusCode"), reply.get("Error", {})
+    if error.get("Code") == "NoSuchBucket":
+        return FileNotFoundError("there is no such bucket")
     if status == 404:
         return FileNotFoundError(NOT_FOUND)
     if error.get("Code") == "InvalidObjectState":

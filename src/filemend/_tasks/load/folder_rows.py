@@ -245,7 +245,7 @@ class FolderReader:
     def _declared(
         self, packages: Iterable[Package], leaves_out: Callable[[str], bool], to_read: set[str]
     ) -> Iterator[_Value]:
-        """Every fault is named. One that may have cost a row is a reject, too.
+        """Every fault is named, and is a reject.
 
         It adds to `to_read` the paths of the tag files, which are read as other files are.
         """
@@ -253,8 +253,7 @@ class FolderReader:
             package.read()
             for fault in dict.fromkeys(package.faults):
                 self._run.watch(Notice(message=f"{fault}."))
-                if fault.verdict == "unreadable" or not package.payload:
-                    yield Unusable(outcomes.DAMAGED, str(fault))
+                yield Unusable(outcomes.DAMAGED, str(fault))
             to_read.update(filterfalse(leaves_out, map(package.path_of, package.sound_tag_names())))
             for one in package.observations(leaves_out):
                 if isinstance(one, Fault):
