@@ -12,7 +12,7 @@ from filemend._store.sql.postgres import Postgres
 from tests.support.postgres import PASSWORD
 from tests.support.samples import dumped, row
 
-# The grants that docs/deployment.md states.
+# The grants that docs/reference/deployment.md states.
 GRANTS = """
     GRANT USAGE ON SCHEMA {schema} TO {user};
     GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA {schema} TO {user}

@@ -58,6 +58,7 @@ class LiveFinder:
 def _miss(reply: HttpReply) -> Miss:
     if reply.failure:
         return reply.failure
+    # For an http:// URL, a proxy's own refusal cannot be told from the site's.
     if reply.status in _FORBIDDING_STATUSES:
         return Miss(BLOCKED, f"HTTP {reply.status}")
     if reply.status and 200 <= reply.status < 300:

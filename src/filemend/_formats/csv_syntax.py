@@ -78,7 +78,10 @@ class Records(Struct):
 
 
 def record_chunks(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-    """Moves each cut that falls within a quoted cell to the end of its record."""
+    """Moves each cut that falls within a quoted cell to the end of its record.
+
+    It looks one chunk ahead, so the lines of a longer cell may be read as rows of their own.
+    """
     held = None
     for chunk in chunks:
         if held is not None:

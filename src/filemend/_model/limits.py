@@ -1,4 +1,4 @@
-"""Ceilings on what one row, request or file may hold. docs/limits.md states them."""
+"""Ceilings on what one row, request or file may hold. docs/reference states the main ones."""
 
 MAX_LINE_BYTES = 16 * 1024 * 1024
 # Of one file. The rest of a dump's line is for its idents, digests, size, type and scope.

@@ -1,4 +1,4 @@
-"""The `FIELD=VALUE` of `set`. docs/cleaning.md describes it."""
+"""The `FIELD=VALUE` of `set`. docs/reference/cleaning.md describes it."""
 
 import re
 from collections.abc import Callable, Sequence

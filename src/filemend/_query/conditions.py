@@ -1,4 +1,4 @@
-"""The language of `--where`, with its lists of idents and digests. See docs/selection.md."""
+"""The language of `--where`, with its lists of keys. See docs/reference/selection.md."""
 
 import re
 import unicodedata

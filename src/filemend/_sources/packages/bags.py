@@ -1,4 +1,7 @@
-"""Bags, by RFC 8493 and the drafts 0.93 to 0.97."""
+"""Bags, by RFC 8493 and the drafts 0.93 to 0.97.
+
+Not checked: labels other than Payload-Oxum, whether tag manifests list every manifest, profiles.
+"""
 
 import io
 import os

@@ -1,4 +1,8 @@
-"""OCFL 1.0 and 1.1: objects, and the storage roots that hold them."""
+"""OCFL 1.0 and 1.1: objects, and the storage roots that hold them.
+
+Not checked: times, users and messages, repeated digests or paths in an inventory, content that no
+version uses, the `size` extension, the order of specification versions, empty folders, the layout.
+"""
 
 import re
 from collections.abc import Iterable

@@ -3,6 +3,9 @@
 Direct reading does both, and writes out first what is not yet on the medium. Some file systems
 refuse it, and some accept it and answer from the cache all the same, as Btrfs does for compressed
 files and ext4 for journalled data. There the file is dropped from the cache before and after.
+
+Pages that a process has mapped cannot be dropped. Nor is there a way past cached metadata, in
+which Btrfs and ext4 keep tiny files, or past the cache of the file behind a loop device.
 """
 
 import errno
@@ -43,6 +46,7 @@ class MediumBlob:
         self._is_direct = True
         self._flags = fcntl.fcntl(descriptor, fcntl.F_GETFL) if flags is None else flags
         if sys.platform == "darwin":
+            # This only keeps new pages out. Those that are cached already still answer.
             fcntl.fcntl(descriptor, fcntl.F_NOCACHE, 1)
 
     def read(self, offset: int, count: int) -> bytes:

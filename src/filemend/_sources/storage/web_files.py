@@ -53,6 +53,8 @@ class WebFile(RemoteBlob):
     """Each request is conditional on the ETag.
 
     As a server may ignore that, or have no strong ETag, `check_unchanged` asks for the state again.
+    Without a validator, a change that keeps the size goes unseen. With a new one in every reply,
+    the file always seems to have changed.
     """
 
     modified: str | None = None

@@ -27,7 +27,7 @@ class RecordHeader(NamedTuple):
     timestamp: str | None = None
     payload_digest: Digest | None = None
     block_digest: Digest | None = None
-    # The crawler stopped early, or put the rest in continuation records.
+    # The crawler stopped early, or put the rest in continuation records, which are never joined.
     partial: bool = False
 
 

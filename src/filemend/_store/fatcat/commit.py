@@ -382,6 +382,8 @@ class FatcatEdits:
         conclude = self._editgroups.submit if intent.submit else self._editgroups.accept
         try:
             # A window seldom fills more than one group. Begin only if all are likely to go in.
+            # If a file changes between two accepts all the same, no edit is lost or repeated, but
+            # the new plan counts the rows that are in already as having nothing to change.
             self._editgroups.check([edit for edits in list(groups.values())[1:] for edit in edits])
             for ident, edits in groups.items():
                 conclude(ident, edits)

@@ -30,6 +30,7 @@ WHERE oid = to_regclass('filemend_format');
 
 -- name: stay_while_idle
 -- A job holds its lock through hours of reading.
+-- No setting may be left on a pooled session, so there the server's time-out can stop a job.
 SELECT set_config('idle_session_timeout', '0', false)
 WHERE current_setting('idle_session_timeout', true) <> '0';
 
