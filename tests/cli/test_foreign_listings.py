@@ -74,7 +74,8 @@ def test_a_quick_command_imports_no_format(filemend, tmp_path, command):
     filemend("load", "-", stdin=A.md5)
     arguments = [sys.executable, "-X", "importtime", "-m", "filemend", *command]
     run = subprocess.run(arguments, cwd=tmp_path, env=filemend.env, capture_output=True, check=True)
-    assert run.stderr.count(b"filemend._formats.") == run.stderr.count(b"_formats.registry") == 1
+    assert b"filemend._cli." in run.stderr
+    assert run.stderr.count(b"filemend._formats.") == run.stderr.count(b"_formats.registry")
 
 
 def test_a_revisit_that_names_no_digest_is_counted(filemend, tmp_path):

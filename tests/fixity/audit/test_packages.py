@@ -373,8 +373,10 @@ def test_rolling_audits_check_a_bags_tag_files_once_in_each_round(here):
     make_bag(here.path)
     here.catalog.load(here.path)
     here.put({"bagit.txt": "spoiled"})
-    found = [bool(here.findings(budget=1)) for _ in range(2 * len(PAYLOAD))]
-    assert found.count(True) == 2
+    # The check of the package is that of the spoiled file too. Each other location takes a run.
+    others = here.catalog.report().locations - 1
+    found = [bool(here.findings(budget=1)) for _ in range(2 * others)]
+    assert found == 2 * [True, *[False] * (others - 1)]
 
 
 @pytest.mark.parametrize("how", ["later", "together", "accepted"])

@@ -341,7 +341,7 @@ def test_the_site_shows_the_command_and_neither_undoes_nor_resumes(catalog, buck
         page = admin.get("/job/3")
         assert "filemend undo 3" in page.text()
         assert "/job/3/undo" not in page.links()
-        for action in "undo", "resume":
+        for action, reason in ("undo", "filemend undo 3"), ("resume", "nothing to resume"):
             refusal = admin.post(f"/job/3/{action}", {"csrf": admin.csrf}, status=409)
-            assert f"filemend {action} 3" in refusal.text()
+            assert reason in refusal.text()
     assert bucket.types() == {"a": PDF, "b": PDF}
