@@ -1,6 +1,7 @@
 import pytest
 
-from filemend._rules.file_times import is_same_time
+from filemend import Location
+from filemend._rules.file_times import has_kept_its_time, is_same_time
 
 SECOND, HOUR = 1_000_000, 3_600_000_000
 WHOLE = 1_577_872_801 * SECOND
@@ -25,3 +26,13 @@ def test_a_time_that_is_rounded_or_in_another_zone_is_the_same(rest, hours):
 )
 def test_any_other_time_is_another(found):
     assert not is_same_time(KNOWN, found)
+
+
+@pytest.mark.parametrize("later", ["2020-01-01T10:00:02Z", "2020-01-01T11:00:01Z"])
+def test_only_a_file_may_have_its_time_rounded_or_shifted_and_never_an_object(later):
+    file, stored = (
+        Location(path=path, modified="2020-01-01T10:00:01Z") for path in ("/a/b", "s3://a/b")
+    )
+    assert has_kept_its_time(file, later)
+    assert not has_kept_its_time(stored, later)
+    assert has_kept_its_time(stored, "2020-01-01T10:00:01.250000Z")

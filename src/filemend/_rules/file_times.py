@@ -2,6 +2,9 @@
 
 from datetime import UTC, datetime, timedelta
 
+from filemend._model.location import Location
+from filemend._rules.object_urls import is_object_url
+
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _SECOND = 1_000_000
@@ -27,6 +30,13 @@ def is_same_time(known: str | int | None, found: str | int | None) -> bool:
     # Rounding up to 100 ns may reach the next microsecond.
     is_rounded = off in (0, 1) or any(not time % unit and abs(off) < unit for unit in _UNITS)
     return is_rounded and abs(minutes) in _SHIFTS
+
+
+def has_kept_its_time(location: Location, found: str) -> bool:
+    """Nothing rounds or shifts an object's time, so there any other second is another write."""
+    if location.modified and is_object_url(location.path):
+        return _microseconds(location.modified) // _SECOND == _microseconds(found) // _SECOND
+    return is_same_time(location.modified, found)
 
 
 def could_hide_a_write(modified: str, read: str) -> bool:

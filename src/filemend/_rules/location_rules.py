@@ -14,7 +14,7 @@ from filemend._model.location import UNFETCHED, Location, identity, place_of, pl
 from filemend._model.observation import Observation, Place
 from filemend._model.table import picker, rows_where, with_bits
 from filemend._rules.claim_rules import claim_of
-from filemend._rules.file_times import is_same_time
+from filemend._rules.file_times import has_kept_its_time
 from filemend._rules.location_urls import (
     HeldPaths,
     may_name_a_location,
@@ -195,8 +195,9 @@ def cause_of_change(
         return "corrupt"
     if not modified:
         return "edited"
-    known = location.modified
-    is_untouched = is_same_time(known, modified) if known else modified <= added()
+    is_untouched = (
+        has_kept_its_time(location, modified) if location.modified else modified <= added()
+    )
     return "corrupt" if is_untouched else "edited"
 
 

@@ -6,8 +6,9 @@ import sys
 import pytest
 
 from filemend import Catalog
-from filemend._fixity.audit import checking
+from filemend._fixity.audit import accepting_findings, checking, shown_findings
 from filemend._sources.hashing import Hasher
+from filemend._store.sql import locations
 from tests.support.folders import put
 from tests.support.packages import make_bag
 
@@ -91,3 +92,23 @@ def test_readers_share_a_core_only_for_small_files_and_the_caller_keeps_all(
     assert cores[300_000] == os.sched_getaffinity(0) == every
     assert sqlite_drive.findings(readers=1) == []
     assert cores[1] == every
+
+
+@pytest.mark.parametrize("is_shown", [False, True])
+def test_accepting_duplicates_reads_each_location_a_few_times(tmp_path, monkeypatch, is_shown):
+    monkeypatch.setattr(accepting_findings, "_FINDINGS_AT_A_TIME", 4)
+    monkeypatch.setattr(shown_findings, "_AT_A_TIME", 4)
+    location_of, read = locations.location_of, []
+    monkeypatch.setattr(locations, "location_of", lambda *row: read.append(1) or location_of(*row))
+    counts = {}
+    for size in 20, 200:
+        put(drive := tmp_path / str(size), {f"old/{at}": "the same" for at in range(size)})
+        with Catalog(tmp_path / f"{size}.db", create=True) as catalog:
+            catalog.load(drive)
+            (drive / "old").rename(drive / "new")
+            shown = catalog.audit().id if is_shown else None
+            read.clear()
+            assert catalog.audit(accept="moved", from_audit=shown).accepted == size
+            counts[size] = len(read)
+            assert {one.result for one in catalog.locations(drive / "new/0")} == {"intact"}
+    assert counts[200] < 11 * counts[20]

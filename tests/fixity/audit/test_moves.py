@@ -137,6 +137,4 @@ def test_a_quick_audit_names_a_moved_file_once(drive):
         assert drive.findings(quick=True) == [("moved", "b")]
         assert not [one for one in drive.audit.notes if "Still" in one]
     drive.findings(accept="moved", from_audit=1)
-    assert drive.catalog.history(drive.path / "b")[0].description == (
-        "Accept what audit 1 found: moved."
-    )
+    assert drive.audit.job.description == "Accept what audit 1 found: moved."

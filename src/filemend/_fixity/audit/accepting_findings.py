@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from hashlib import sha256
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -158,7 +158,7 @@ def spool_findings(
 ) -> tuple[AcceptFindings, int]:
     """The job for the findings of these kinds, and how many of them it takes."""
     spool, salt = SpoolWriter(path), os.urandom(16).hex()
-    # A new file that was not read, as when a budget is spent, cannot be catalogued. Nor can any
+    # A new file that was not read, as when a budget is spent, cannot be cataloged. Nor can any
     # edit fix a package's own fault.
     wanted = (
         one
@@ -189,12 +189,21 @@ def note_accepted(
     """Once the job has run: the locations that it gave to the bytes which were read are intact."""
     read = (findings.pinned(one).seen for one in findings if one.finding.kind in kinds)
     rest = (seen for seen in read if seen and digests_of(seen.observation))
+    # A file with many locations, such as the empty one, is read whole only once.
+    crowded: set[int] = set()
     while some := list(islice(rest, _FINDINGS_AT_A_TIME)):
         holders = holders_of(store, [seen.observation for seen in some])
-        held = store.locations.of_files(sorted({one.position for own in holders for one in own}))
+        positions = {one.position for own in holders for one in own}
+        held = store.locations.of_files(sorted(positions - crowded))
+        by_path = (
+            store.locations.at(str(seen.place.path))
+            for seen, files in zip(some, holders)
+            if any(one.position in crowded for one in files)
+        )
         by_place = {
-            (one.file, one.volume, place_of(one)): one for own in held.values() for one in own
+            (one.file, one.volume, place_of(one)): one for one in chain(*held.values(), *by_path)
         }
+        crowded.update(position for position, own in held.items() if len(own) > len(some))
         for seen, files in zip(some, holders):
             volume = seen.observation.place.volume if seen.observation.place else None
             for file in files:

@@ -12,7 +12,7 @@ from filemend._model.file import File, known_size
 from filemend._model.fixity import INTACT, UNCHANGED, UNVERIFIED, WRONG_SIZE, Cause
 from filemend._model.location import FAILED, UNFETCHED, Result
 from filemend._model.observation import Observation
-from filemend._rules.file_times import could_hide_a_write, is_same_time
+from filemend._rules.file_times import could_hide_a_write, has_kept_its_time
 from filemend._rules.location_rules import cause_of_change, was_seen_right
 from filemend._rules.observation_rules import clash, clashing_field, digests_of, forms_of
 from filemend._store.records import StoredLocation
@@ -167,7 +167,7 @@ def status_difference(expected: Expected, size: int | None, modified: str | None
     if size != held_size and None not in (size, held_size):
         return _contrast("size", size, held_size)
     known = expected.location.modified
-    if known and modified and not is_same_time(known, modified):
+    if known and modified and not has_kept_its_time(expected.location, modified):
         return _contrast("modified", modified, known)
     return None
 

@@ -90,14 +90,12 @@ class ShownFindings:
         """Each with its area, and with its location if the catalog still has that."""
         findings = self._findings()
         while some := list(islice(findings, _AT_A_TIME)):
-            files = self._store.files.get({one.ident for one in some if one.ident})
-            positions = [getattr(file, "position", 0) for file in files.values()]
-            held = self._store.locations.of_files(sorted(positions))
-            by_number = {one.number: one for locations in held.values() for one in locations}
+            by_number = self._store.locations.held([one.location for one in some if one.location])
+            files = self._store.files_as_stored.get({one.ident for one in by_number.values()})
             for finding in some:
                 area, expected = self._area_of(finding), None
                 if location := by_number.get(finding.location):
-                    file = values_of(files[str(finding.ident)])
+                    file = values_of(files[location.ident])
                     home, path = self._home_of(location, area)
                     expected = Expected(location, file, path, home.number if home else -1)
                     was = finding.old_path or finding.path

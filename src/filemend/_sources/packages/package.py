@@ -106,7 +106,7 @@ class Package:
         return sorted(name for name in names if not name.endswith((SET_ASIDE, UNFINISHED)))
 
     def sound_tag_names(self) -> list[str]:
-        """Of the tag files that are to be catalogued as they are."""
+        """Of the tag files that are to be cataloged as they are."""
         self.read()
         names = () if self.is_refused else self.tag_names()
         return [one for one in names if not (one in self._unsound or self.leads_outside(one))]

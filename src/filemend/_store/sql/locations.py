@@ -90,6 +90,10 @@ class SqlLocations:
     def numbered(self, numbers: list[int]) -> dict[int, StoredLocation]:
         return {one.number: one for one in self._stored(self._rows("numbered", numbers))}
 
+    def held(self, numbers: list[int]) -> dict[int, StoredLocation]:
+        """As `numbered`, but only those that their files still have."""
+        return {one.number: one for one in self._stored(self._rows("held", numbers))}
+
     def of_edits(self, edits: list[int]) -> dict[tuple[int, bool], list[StoredLocation]]:
         """By an edit's row, and by whether it adds or removes them."""
         found: dict[tuple[int, bool], list[StoredLocation]] = {}

@@ -34,6 +34,11 @@ FROM integers(:ids) AS wanted CROSS JOIN location CROSS JOIN file
 LEFT JOIN folder ON folder.id = location.folder
 WHERE location.id = wanted.value AND file.id = location.file;
 
+-- name: held
+FROM integers(:ids) AS wanted CROSS JOIN location CROSS JOIN file
+LEFT JOIN folder ON folder.id = location.folder
+WHERE location.id = wanted.value AND location.is_held + 0 = 1 AND file.id = location.file;
+
 -- name: of_files
 FROM integers(:ids) AS wanted CROSS JOIN location CROSS JOIN file
 LEFT JOIN folder ON folder.id = location.folder

@@ -92,8 +92,8 @@ def settle_roots(
         own = loaded.get(volume, [])
         # Within a loaded folder, that one's kind and exclusions stand.
         if volume and not any(is_under(folder, one.path) for one in own):
-            catalogued = store.locations.count_plain(LocationFilter(folder, volume=volume))
-            if 0 < files_under(folder) < 2 * catalogued:
+            cataloged = store.locations.count_plain(LocationFilter(folder, volume=volume))
+            if 0 < files_under(folder) < 2 * cataloged:
                 root = (
                     Root(folder, exclude=exclude)
                     if is_remote(folder)

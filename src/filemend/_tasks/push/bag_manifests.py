@@ -72,9 +72,9 @@ class BagTarget(Target):
             if reason := guard.why_offline(volume.id, bag.path, looks_again=True):
                 yield Unwritten(bag.path, REFUSED, reason)
                 continue
-            files, is_selected = _catalogued(store, bag, volume.id, selection)
+            files, is_selected = _cataloged(store, bag, volume.id, selection)
             if (inner := guard.holder(bag.path_of("data"))) != volume.id:
-                payload, has_match = _catalogued(store, bag, inner, selection)
+                payload, has_match = _cataloged(store, bag, inner, selection)
                 files, is_selected = files | payload, is_selected or has_match
             if files and not is_selected:
                 continue
@@ -141,7 +141,7 @@ def _bags_in(source: str) -> Iterable[Bag]:
     return (one for one in packages if isinstance(one, Bag))
 
 
-def _catalogued(
+def _cataloged(
     store: SqlStore, bag: Bag, volume: int, selection: Selection
 ) -> tuple[dict[str, File], bool]:
     """The catalog's file for each name in the bag, and whether any of them is selected."""
