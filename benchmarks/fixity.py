@@ -62,7 +62,8 @@ def _load(scratch, folders, files):
 
 def _audit(scratch, folders, files):
     catalog, sums = _loaded(scratch, folders), scratch / "sums"
-    names = b"\n".join(map(os.fsencode, files))
+    # rhash takes a backslash for a slash, so it is spared the few names that have one.
+    names = b"\n".join(os.fsencode(path) for path in files if "\\" not in str(path))
     subprocess.run(["rhash", "--sha256", "--file-list=-", "-o", sums], input=names, check=True)
     _run(catalog, "audit")
     peers, audits = [], []
