@@ -105,7 +105,7 @@ class SqlStore:
         return +counts
 
     def shrink_cache(self) -> None:
-        """For a connection that will read each page once, which is quicker without a cache."""
+        """For a connection that goes through the files once, which is quicker with few buffers."""
         self.db.shrink_cache()
 
     def totals(self, after: int, last: int, times: Sequence[str]) -> Totals:

@@ -260,8 +260,8 @@ class Sqlite:
         return self.reading()
 
     def shrink_cache(self) -> None:
-        # Pages are then read into the same few buffers, which stay in the processor's cache.
-        self.rows("PRAGMA cache_size = -256")
+        # It still holds a window's locations, which lie in the order of their paths.
+        self.rows("PRAGMA cache_size = -4000")
 
     def format_version(self) -> int:
         return self._pragma("user_version")
