@@ -8,6 +8,7 @@ from itertools import count
 import pytest
 
 from filemend import Catalog, CatalogError
+from filemend._store.sql import locations
 from filemend._store.sql.postgres import Postgres
 from tests.support.postgres import PASSWORD
 from tests.support.samples import dumped, row
@@ -165,3 +166,13 @@ def test_our_planner_settings_hold_for_every_statement_but_those_that_scan(url):
             with db.scanning():
                 assert may_scan()
             assert not may_scan()
+
+
+def test_a_long_list_is_followed_by_the_index_before_there_are_statistics(postgres, url):
+    with Catalog(url, create=True) as catalog:
+        postgres.execute(url, "ALTER TABLE location SET (autovacuum_enabled = off)")
+        catalog.load(["md5,path", *(f"{n + 1:032x},/a/{n}" for n in range(2000))])
+    sql = f"EXPLAIN {locations._SQL['columns']} {locations._SQL['of_files']}"
+    with closing(Postgres(url)) as db:
+        plan = "\n".join(line for (line,) in db.rows(sql, ids=list(range(1000))))
+    assert "Index Cond: (file = wanted.value)" in plan

@@ -51,8 +51,8 @@ WHERE id IN (SELECT value FROM integers(:ids) AS sound) AND epoch + 0 = :epoch;
 -- name: note_confirmed
 UPDATE location
 SET confirmed = (
-    SELECT head FROM file
-    WHERE file.id = location.file AND head IN (SELECT value FROM integers(:versions) AS verified)
+    SELECT CASE WHEN head IN (SELECT value FROM integers(:versions) AS verified) THEN head END
+    FROM file WHERE file.id = location.file
 )
 WHERE id IN (SELECT value FROM integers(:ids) AS sound);
 

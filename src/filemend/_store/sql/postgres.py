@@ -359,7 +359,11 @@ def _out_of_reach(name: str, other: str) -> CatalogError:
 
 @lru_cache(maxsize=512)
 def _translated(sql: str) -> str:
-    sql = re.sub(r"integers\((:\w+)\) AS (\w+)", r"unnest(\1::bigint[]) AS \2 (value)", sql)
+    # The subquery hides a list's length. For a long one, a planner without statistics would read
+    # the whole table, and go through the list for each of its rows.
+    sql = re.sub(
+        r"integers\((:\w+)\) AS (\w+)", r"unnest((SELECT \1::bigint[])) AS \2 (value)", sql
+    )
     sql = re.sub(r"substr\((\w+), (-\d+)\)", r"substr(\1, length(\1) + 1 + \2)", sql)
     sql = sql.replace(" AS BLOB", " AS BYTEA")
     return re.sub(r"(?<!:):(\w+)", r"%(\1)s", sql.replace("%", "%%"))

@@ -5,7 +5,7 @@ SELECT name, value
 FROM (VALUES
     ('enable_hashjoin', 'off'), ('enable_mergejoin', 'off'), ('enable_seqscan', 'off'),
     ('enable_bitmapscan', 'off'), ('enable_memoize', 'off'), ('join_collapse_limit', '1'),
-    ('max_parallel_workers_per_gather', '0')
+    ('enable_material', 'off'), ('max_parallel_workers_per_gather', '0')
 ) AS wanted (name, value)
 WHERE current_setting(name, true) IS NOT NULL;
 
