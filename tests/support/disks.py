@@ -4,6 +4,7 @@ import fcntl
 import os
 import struct
 import subprocess
+import time
 from contextlib import contextmanager
 
 import psutil
@@ -38,6 +39,11 @@ class Disk:
         if os.path.realpath(self.path) in {
             one.mountpoint for one in psutil.disk_partitions(all=True)
         }:
+            # The workers of a command that was killed take a moment to let go of it.
+            for _ in range(100):
+                if not subprocess.run(["umount", self.path], capture_output=True).returncode:
+                    return
+                time.sleep(0.05)
             _run("umount", self.path)
 
     def remount(self, options="defaults"):

@@ -6,6 +6,7 @@ It knows nothing of filemend. A disk is a folder, which is renamed to unplug it.
 import os
 import shutil
 from hashlib import sha1
+from time import time_ns
 from typing import NamedTuple
 
 _SECOND, _HOUR = 10**9, 3600 * 10**9
@@ -42,6 +43,7 @@ class Disk:
         self.damage = set()
         # The paths that were written to since an audit read them, and people's own new versions.
         self.written, self.edits = set(), set()
+        self.rotted, self.has_moved = set(), False
 
     def __repr__(self):
         return self.volume or f"<{self.address.name}>"
@@ -119,7 +121,9 @@ class Shelf:
     # People
 
     def edit(self, disk, path):
-        disk.write(path, content := self._document())
+        content = self._document()
+        # The shelf's clock is years behind the catalog's, by which a move is dated.
+        disk.write(path, content._replace(time=time_ns()) if disk.has_moved else content)
         disk.edits.add((path, content.digest))
 
     def add(self, disk, path):
@@ -171,6 +175,7 @@ class Shelf:
         data = data[:at] + bytes([data[at] ^ 1 << self._chance.randrange(8)]) + data[at + 1 :]
         as_tar, as_fat = time - time % _SECOND, time + -time % (2 * _SECOND)
         time = self._chance.choice([time, time, as_tar, as_fat, time + _HOUR, as_tar - 5 * _HOUR])
+        disk.rotted.add(path)
         disk.spoil(path, Content(data, time), "corrupt")
 
     def truncate(self, disk, path):

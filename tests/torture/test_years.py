@@ -65,6 +65,7 @@ class Year:
         self.jobs, self.moves = {}, {}
         # By an audit's number: the digests on each disk at that time.
         self.audits = {}
+        self.quick = set()
         self.has_waived = False
 
     def live(self, steps):
@@ -164,7 +165,8 @@ class Year:
         place = target.address if is_new or self.maybe() else target.volume
         self.tell("replicate", source, place)
         names = {one.name: one.mirror_of for one in self.catalog.volumes()}
-        original = self.disk_named(names[source.volume]) or source
+        # The undo of a load ends its volume, but leaves what a later job has listed there.
+        original = self.disk_named(names.get(source.volume)) or source
         # Another disk at that address may be a mirror too.
         targets = [one for one in self.shelf.plugged() if one.address == target.address]
         _, changes = self.run(
@@ -184,7 +186,7 @@ class Year:
             return
         new = self.shelf.copy(old, keep_times=keep_times)
         self.tell("volume move", old, new, {"keep_times": keep_times})
-        with suppress(InputError, UsageError):
+        with suppress(ConflictError, InputError, UsageError):
             job = self.catalog.move_volume(old.volume, new.address)
             self.jobs[job.id], self.moves[job.id] = [], (old, new)
             new.read, new.written = old.read, set()
@@ -194,7 +196,7 @@ class Year:
     def hand_over(self, old, new):
         """Whatever differs at the first check is damage, unless an audit had read it before."""
         new.volume, new.listed, old.volume, old.listed = old.volume, old.listed, None, {}
-        new.ever = old.ever
+        new.ever, new.has_moved = old.ever, True
         old.read, new.edits = {}, {one for one in old.edits if one in new.read.items()}
         new.damage = {
             one if new.read.get(one.path) == one.digest else one._replace(name="corrupt")
@@ -267,10 +269,14 @@ class Year:
         self.story += (f"    {audit.id}: {one.kind} {one.path}" for one in findings)
         shown = self.audits.get(manner.get("from_audit"))
         for one in changes:
-            assert one.is_true, ("it has listed what is not there", one)
-            if shown and (one.path, one.new) not in self.accepted and one.new:
-                assert one.new == shown[one.disk].get(one.path), ("no audit showed that", one)
+            assert one.is_true or _is_moved_and_corrupt(one, findings), ("it is not there", one)
+            if shown and (one.path, one.new) not in self.accepted and one.new and one.is_true:
+                # Only an audit that reads the bytes can tell that they have rotted since.
+                is_unseen = manner["from_audit"] in self.quick and one.path in one.disk.rotted
+                assert is_unseen or one.new == shown[one.disk].get(one.path), ("not shown", one)
         self.allow(changes, kinds)
+        if "quick" in manner:
+            self.quick.add(audit.id)
         if not shown:
             self.audits[audit.id] = {disk: disk.digests() for disk in self.shelf.disks}
 
@@ -466,6 +472,13 @@ class Year:
             self.counts["passes"] += 1
             for disk in self.shelf.disks:
                 assert not disk.open_damage(), ("well with open damage", disk, disk.open_damage())
+
+
+def _is_moved_and_corrupt(change, findings):
+    """Accepting such a move lists the true digest at the new path, and leaves it to be repaired."""
+    path = str(change.disk.address / change.path)
+    kinds = {one.kind for one in findings if one.path == path}
+    return kinds >= {"moved", "corrupt"} and change.new in change.disk.listed.values()
 
 
 def _reported(disk, findings, manner):

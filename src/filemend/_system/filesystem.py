@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -197,8 +197,12 @@ def scratch_database(path: Path, what: str) -> Iterator["apsw.Connection"]:
     import apsw  # A scan needs none of it.
 
     try:
-        with closing(apsw.Connection(str(path))) as db:
+        db = apsw.Connection(str(path))
+        try:
             yield db
+        finally:
+            # An interrupt may have left a statement unfinished.
+            db.close(force=True)
     except (apsw.FullError, apsw.IOError, apsw.CantOpenError) as error:
         raise FilemendError(
             f"Cannot keep {what} in {path.parent}: {error}. --work-dir chooses another place."

@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+from time import time_ns
 
 import pytest
 
@@ -169,3 +170,18 @@ def test_a_loss_that_a_quick_audit_has_seen_stays_open(sqlite_drive):
     (drive.path / "c").unlink()
     assert kinds(drive, quick=True) == {"a": "suspect", "b": "edited", "c": "missing"}
     assert "2 findings are open" in drive.catalog.health().verdict
+
+
+def test_what_is_written_between_a_move_and_its_first_check_is_not_repaired_unasked(sqlite_drive):
+    drive = sqlite_drive
+    drive.load({"edited": "draft", "spoiled": "text", **{str(n): str(n) for n in range(5)}})
+    drive.catalog.replicate("drive", drive.path.parent / "mirror")
+    drive.path = shutil.copytree(drive.path, drive.path.parent / "nas")
+    drive.put({"spoiled": "texd"})
+    drive.catalog.move_volume("drive", drive.path)
+    drive.put({"edited": "draft, and more"})
+    set_time(drive, "edited", time_ns())
+    assert kinds(drive, accept=USUAL) == {"edited": "suspect", "spoiled": "corrupt"}
+    drive.catalog.repair()
+    texts = [(drive.path / name).read_text() for name in ("edited", "spoiled")]
+    assert texts == ["draft, and more", "text"]

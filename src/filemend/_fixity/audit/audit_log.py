@@ -162,6 +162,7 @@ class AuditLog:
             seen,
             is_declared=lambda: area.is_declared(expected.path, expected.file),
             added=lambda: self._store.locations.added_at(expected.location),
+            moved=lambda: self._moved_at(expected.location),
             suspicion=lambda: _suspicion(area, expected, seen),
         )
         if self.unread.take(expected, seen.observation) == "refutes":
@@ -249,6 +250,10 @@ class AuditLog:
     def note_settled(self, sentence: str) -> None:
         if len(self.notes) < _MOST_NOTES:
             self.notes.append(sentence)
+
+    def _moved_at(self, location: StoredLocation) -> str:
+        job = self._store.volumes.layout().by_id[location.volume_id].epoch
+        return self._store.jobs.get(job).created if job else now()
 
     def note_accepted(self, expected: Expected, seen: Seen) -> None:
         """A location that the job has added was read for it, which is its first check."""

@@ -10,6 +10,7 @@ from filemend._fixity.audit.sightings import Expected, Seen
 from filemend._model.digests import ALGORITHMS, HEX_DIGITS
 from filemend._model.file import File, known_size
 from filemend._model.fixity import INTACT, UNCHANGED, UNVERIFIED, WRONG_SIZE, Cause
+from filemend._model.history import now
 from filemend._model.location import FAILED, UNFETCHED, Result
 from filemend._model.observation import Observation
 from filemend._rules.file_times import could_hide_a_write, has_kept_its_time
@@ -30,11 +31,13 @@ def judge(
     *,
     is_declared: Callable[[], bool],
     added: Callable[[], str],
+    moved: Callable[[], str],
     suspicion: Callable[[], str | None],
 ) -> Judgement:
     """The functions are called only if it has changed.
 
-    Two are as in `cause_of_change`, and `suspicion` says why the new bytes look like damage.
+    Two are as in `cause_of_change`, `moved` tells when its volume moved, and `suspicion` says why
+    the new bytes look like damage.
     """
     location, file, observation = expected.location, expected.file, seen.observation
     if not digests_of(observation):
@@ -65,6 +68,8 @@ def judge(
         reason += "; it was never seen with the catalog's bytes, so it may be another version"
     elif not declared and _may_be_an_edit(expected, seen, added):
         return Judgement("suspect", f"{reason}; its time does not tell whether it was edited")
+    elif not declared and location.has_moved and moved() < (seen.place.modified or "") <= now():
+        return Judgement("suspect", f"{reason}; it was written after the move, before any check")
     return Judgement(cause, reason)
 
 

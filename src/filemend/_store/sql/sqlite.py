@@ -428,7 +428,8 @@ class _WriteAheadLog:
             self._checkpointer.start()
 
     def wait(self) -> None:
-        if self._checkpointer:
+        # An interrupt may have kept it from starting.
+        if self._checkpointer and self._checkpointer.is_alive():
             self._checkpointer.join()
 
     def _note_size(self, connection: apsw.Connection, schema_name: str, pages: int) -> int:
