@@ -228,12 +228,17 @@ class Push(Story):
             bagit.Bag(str(bag)).validate()
         assert_claims_are_true(self.site, lambda one: "tagmanifest-md5" not in one.path)
         self.finish(victim, 2)
+        if is_repeated := victim.status == 3:
+            # It has refused, by name, the bags that it could no longer read.
+            assert "Input/output error" in victim.stderr
+            Victim(self.site, *self.args).end(0)
         for bag in self._bags:
             bagit.Bag(str(bag)).validate()
         result = described(self._bags[0].parent)
         with Catalog(self.site.location) as catalog:
             assert catalog.audit().passed
-            catalog.undo(2)
+            for job in [3, 2] if is_repeated else [2]:
+                catalog.undo(job)
         assert contents(self._bags[0].parent) == self._before
         return result
 

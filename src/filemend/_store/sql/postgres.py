@@ -5,6 +5,7 @@ Settings are made for one transaction at a time, as a pooler may pass a session 
 
 import re
 import selectors
+import sys
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
@@ -301,9 +302,16 @@ class Postgres:
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
+        handled = sys.exception()
         try:
             yield
         except _OPERATIONAL as error:
+            # The driver may fail in tidying up after an interrupt, which is then the true cause.
+            cause = error.__context__
+            while cause and cause is not handled:
+                if isinstance(cause, KeyboardInterrupt):
+                    raise KeyboardInterrupt from None
+                cause = cause.__context__
             is_read_only = isinstance(error, psycopg.errors.ReadOnlySqlTransaction)
             kind = ReadOnlyError if is_read_only else CatalogError
             raise kind(f"Cannot use {self.name}: {self._reason(error)}") from None

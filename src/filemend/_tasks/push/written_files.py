@@ -5,9 +5,11 @@ from contextlib import closing
 from typing import NamedTuple
 
 from filemend._engine.plans import Plan
+from filemend._model.errors import FilemendError
 from filemend._model.file import File, absent
 from filemend._model.history import Edit, EditBatch, origin_of
 from filemend._model.location import Location
+from filemend._model.messages import printable
 from filemend._model.observation import Observation
 from filemend._model.table import Table, recast
 from filemend._rules.location_urls import path_of
@@ -28,12 +30,14 @@ class WrittenFile(NamedTuple):
 
 
 def read_back(store: SqlStore, volume: int, path: str, sha256: str) -> WrittenFile | None:
-    """None unless the bytes that were written are there. An audit then shows what is."""
+    """None if other bytes are there by now, which an audit then shows."""
     name = store.volumes.layout().by_id[volume].name if volume else None
     file = SourceFile(path, 0, options=ReadOptions(as_file=True), volume=name)
     with closing(scan_files([file])) as scan:
-        found = [one for batch in scan for one in batch.observations if one.sha256 == sha256]
-    return WrittenFile(path, volume, found[0]) if found else None
+        found = [one for batch in scan for one in batch.observations]
+    if not found:
+        raise FilemendError(f"Cannot read back {printable(path)}. Check its disk.")
+    return WrittenFile(path, volume, found[0]) if found[0].sha256 == sha256 else None
 
 
 def plan_written(store: SqlStore, written: list[WrittenFile], plan: Plan) -> None:
