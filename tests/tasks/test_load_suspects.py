@@ -1,8 +1,10 @@
-"""A load takes no new file that an audit would call suspect."""
+"""A load takes no new file that an audit would call suspect, or moved and corrupt."""
 
 import gzip
 import lzma
+import os
 import random
+import shutil
 from pathlib import Path
 
 import pytest
@@ -79,6 +81,57 @@ def test_a_file_that_has_only_moved_makes_no_other_suspect(catalog, drive):
     (drive / "papers").rename(drive / "works")
     (drive / "vault").write_bytes(LOCKED)
     assert set(new_findings(catalog).values()) == {"new"}
+    assert "conflict" not in catalog.load(drive).counts
+
+
+def move_and_rot(old, new, *, nanoseconds=None):
+    time = nanoseconds or old.stat().st_mtime_ns
+    new.parent.mkdir(exist_ok=True)
+    old.rename(new)
+    new.write_bytes(new.read_bytes().replace(b"report", b"rePort", 1))
+    os.utime(new, ns=(time, time))
+
+
+EXACT, WHOLE, HOUR = 1_600_000_000_123_456_000, 1_600_000_000 * 10**9, 3600 * 10**9
+
+
+@pytest.mark.parametrize(
+    ("name", "known", "found", "is_corrupt"),
+    [
+        ("works/report.pdf", EXACT, EXACT, True),
+        ("works/renamed.pdf", EXACT, EXACT, True),
+        ("works/report.pdf", EXACT, WHOLE + HOUR, True),
+        ("works/report.pdf", WHOLE, WHOLE, True),
+        ("works/renamed.pdf", WHOLE, WHOLE, False),
+        ("works/report.pdf", EXACT, EXACT + HOUR // 7, False),
+    ],
+    ids=["moved", "renamed", "zone", "seconds", "only seconds agree", "edited"],
+)
+def test_a_file_that_has_moved_and_rotted_is_left_to_an_audit(
+    location, drive, name, known, found, is_corrupt
+):
+    os.utime(drive / "papers/report.pdf", ns=(known, known))
+    with Catalog(location, create=True) as catalog:
+        catalog.load(drive)
+        move_and_rot(drive / "papers/report.pdf", drive / name, nanoseconds=found)
+        put(drive, {"new.txt": "new"})
+        findings = []
+        catalog.audit(found=findings.append, options=JobOptions(dry_run=True))
+        assert ("corrupt" in {one.cause for one in findings}) == is_corrupt
+        counts = catalog.load(drive).counts
+        assert (counts.get("conflict", 0), counts["insert"]) == (is_corrupt, 2 - is_corrupt)
+
+
+def test_rot_that_an_audit_has_found_is_not_loaded_from_a_part_of_the_folder(catalog, drive):
+    move_and_rot(drive / "papers/report.pdf", drive / "works/report.pdf")
+    catalog.audit()
+    for part in "works", "works/report.pdf":
+        assert catalog.load(drive / part).counts == {"total": 1, "conflict": 1}
+
+
+def test_other_bytes_with_the_status_of_a_file_that_has_moved_intact_are_new(catalog, drive):
+    shutil.copy2(drive / "papers/report.pdf", drive / "report.pdf")
+    move_and_rot(drive / "papers/report.pdf", drive / "works/report.pdf")
     assert "conflict" not in catalog.load(drive).counts
 
 

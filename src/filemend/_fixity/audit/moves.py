@@ -3,7 +3,6 @@
 import os
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime
 from functools import lru_cache, partial
 from itertools import compress, product
 from operator import not_
@@ -22,7 +21,7 @@ from filemend._model.location import LocationFilter, normal_form
 from filemend._model.observation import Observation
 from filemend._model.table import Table
 from filemend._rules.file_times import is_same_time
-from filemend._rules.garbled_files import suspicion_of_new
+from filemend._rules.forerunners import moved_and_corrupt, suspicion_of_new
 from filemend._rules.observation_rules import (
     clash,
     digests_in,
@@ -145,9 +144,11 @@ class Moves:
         if seen.place.offset is not None:
             return None
         path = str(seen.place.path)
-        around = AuditSurroundings(self._store, self._due, self._scratch, area)
         is_garbled = partial(self._is_garbled, area, path)
-        return suspicion_of_new(path, seen.observation.size, around, is_garbled)
+        return suspicion_of_new(path, seen.observation.size, self._around(area), is_garbled)
+
+    def _around(self, area: Area) -> AuditSurroundings:
+        return AuditSurroundings(self._store, self._due, self._scratch, area)
 
     def _garbled_beside(self, lost: Expected) -> str | None:
         """A slice sees no new files, and a load may have listed it, so this looks in the folder."""
@@ -275,21 +276,15 @@ class Moves:
         self._scratch.remove(settled)
 
     def _settle_if_corrupt(self, row: int, seen: Seen) -> None:
-        """Unknown bytes with the size and the time of an absent file are that file's.
-
-        A time in whole seconds is common to many files, so the name must then agree too.
-        """
-        modified = seen.place.modified
-        if not (seen.place.offset is None and modified and digests_of(seen.observation)):
+        if seen.place.offset is not None or not digests_of(seen.observation):
             return
-        lost = self._scratch.absent_with_status(seen, by_name=True)
-        if lost is None and datetime.fromisoformat(modified).microsecond:
-            lost = self._scratch.absent_with_status(seen, by_name=False)
-        if lost is None:
+        place, around = seen.place, self._around(self._scope.areas[seen.area])
+        gone = moved_and_corrupt(str(place.path), seen.observation.size, place.modified, around)
+        if gone is None:
             return
-        entry = self._scratch.absent_at([lost])[lost].expected
+        entry = self._scratch.absent_at([gone.row])[gone.row].expected
         if clash(entry.file, seen.observation) and not self._holders([seen])[0]:
-            self._scratch.remove([(lost, row)])
+            self._scratch.remove([(gone.row, row)])
             if entry.location.number not in self._unreported:
                 self._log.find_moved_and_corrupt(entry, seen)
 

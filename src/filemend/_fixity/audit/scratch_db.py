@@ -18,7 +18,6 @@ from filemend._model.file import known_size
 from filemend._model.fixity import Finding
 from filemend._model.location import Location, Result, normal_form
 from filemend._model.messages import printable
-from filemend._rules.file_times import is_same_time
 from filemend._rules.observation_rules import digests_of, forms_of
 from filemend._system.filesystem import scratch_database
 
@@ -207,17 +206,15 @@ class Scratch:
     def absent_at(self, rows: Iterable[int]) -> dict[int, Absence]:
         return self._at("absent", rows)
 
-    def absent_with_status(self, seen: Seen, *, by_name: bool) -> int | None:
-        """The row of one with the same size and modification time, and perhaps base name."""
-        size, modified = seen.observation.size, seen.place.modified
-        values: list[object] = [size, modified, *([base_of(_name(seen.place))] if by_name else [])]
-        where = "size = ? AND modified = ?" + " AND base = ?" * by_name
-        rows = self._rows(f"SELECT rowid FROM absent WHERE {where} LIMIT 1", values)
-        if by_name and not rows:
-            sql = "SELECT rowid, modified FROM absent WHERE base = ? AND size = ? LIMIT ?"
-            namesakes = self._rows(sql, (values[-1], size, _MOST_CANDIDATES))
-            rows = [one for one in namesakes if is_same_time(one[1], modified)]
-        return rows[0][0] if rows else None
+    def absent_with(self, size: int, base: str | None, modified: str | None) -> list[int]:
+        given = {"size": size, "base": base and os.fsencode(base), "modified": modified}
+        values = {name: value for name, value in given.items() if value is not None}
+        where = " AND ".join(f"{name} = ?" for name in values)
+        limit = 1 if modified else _MOST_CANDIDATES
+        rows = self._rows(
+            f"SELECT rowid FROM absent WHERE {where} LIMIT {limit}", [*values.values()]
+        )
+        return [row for (row,) in rows]
 
     def absent_named(self, path: str) -> list[int]:
         sql = "SELECT rowid FROM absent WHERE name = ? LIMIT 1"

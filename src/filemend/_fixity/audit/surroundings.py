@@ -1,9 +1,9 @@
-"""What an audit knows of the files around a new one, for the rule that makes that suspect."""
+"""What an audit knows of the files around a new one, for the rules that find its forerunner."""
 
 from filemend._fixity.audit.area import Area
 from filemend._fixity.audit.due_locations import DueLocations
 from filemend._fixity.audit.scratch_db import Scratch
-from filemend._rules.garbled_files import Forerunner
+from filemend._rules.forerunners import Forerunner
 from filemend._store.sql.sql_store import SqlStore
 
 
@@ -27,6 +27,9 @@ class AuditSurroundings:
     def gone_sized(self, folder: str, least: int, most: int) -> list[Forerunner]:
         return self._gone(self._scratch.absent_sized(folder, least, most))
 
+    def gone_with(self, size: int, base: str | None, modified: str | None) -> list[Forerunner]:
+        return self._gone(self._scratch.absent_with(size, base, modified))
+
     def was_suspect(self, path: str) -> bool:
         return self._store.strays.is_suspect(self._area.volume, path)
 
@@ -36,6 +39,8 @@ class AuditSurroundings:
     def _gone(self, rows: list[int]) -> list[Forerunner]:
         absences = self._scratch.absent_at(rows) if rows else {}
         return [
-            Forerunner(entry.path, entry.file.size, entry.file.mimetype, row)
+            Forerunner(
+                entry.path, entry.file.size, entry.file.mimetype, row, entry.location.modified
+            )
             for row, (entry, *_) in absences.items()
         ]

@@ -17,7 +17,7 @@ from filemend._model import outcomes
 from filemend._model.digests import OPTIONAL_ALGORITHMS
 from filemend._model.file import File
 from filemend._model.folder_map import FolderMap
-from filemend._model.location import PLAIN_FOLDER, Root, folders_above, is_under
+from filemend._model.location import PLAIN_FOLDER, LocationFilter, Root, folders_above, is_under
 from filemend._model.messages import Notice, Progress, printable
 from filemend._model.observation import Observation
 from filemend._rules.exclusions import is_excluded, patterns_within
@@ -101,7 +101,7 @@ class FolderReader:
         self._unchanged: Counter[str] = Counter()
         self._filled: set[str] = set()
         self._sidecars = Sidecars()
-        self._suspects = SuspectRows(run)
+        self._suspects = SuspectRows(run, self._local_folders())
         # The files that are named as containers are, by the paths of their roots.
         self._containers: dict[str, list[SourceFile]] = {}
 
@@ -156,6 +156,11 @@ class FolderReader:
             else:
                 known = [root for one in volumes for root in earlier.get(one.id, ())]
                 yield root_at(address, exclude, known, self._trees[address])
+
+    def _local_folders(self) -> Iterator[LocationFilter]:
+        for path in filterfalse(is_object_url, self._roots):
+            for volume in self._volumes.online_in(self._folders[path], lambda path: False):
+                yield LocationFilter(path, volume=volume.id)
 
     def _patterns_for(self, address: str, loaded: Iterable[Root]) -> tuple[str, ...]:
         """What was left out on purpose stays out, until a load gives patterns of its own."""

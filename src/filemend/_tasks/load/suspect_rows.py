@@ -1,4 +1,4 @@
-"""Keeps out of a load the new files that an audit would call suspect, such as ransomware leaves."""
+"""Keeps out of a load the new files that an audit would call suspect, or moved and corrupt."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -15,7 +15,7 @@ from filemend._model.location import LocationFilter, folders_above, normal_form
 from filemend._model.messages import printable
 from filemend._model.observation import Observation
 from filemend._model.table import Table
-from filemend._rules.garbled_files import Forerunner, suspicion_of_new
+from filemend._rules.forerunners import Forerunner, moved_and_corrupt, suspicion_of_new
 from filemend._rules.location_rules import locations_of
 from filemend._rules.observation_rules import digests_in, digests_of
 from filemend._sources.sniff.damage_signs import is_garbled_at, may_be_garbled
@@ -35,9 +35,14 @@ _SCHEMA = """
     CREATE TABLE folder (volume INT, name BLOB, PRIMARY KEY (volume, name)) WITHOUT ROWID;
     CREATE TABLE arrived (content TEXT PRIMARY KEY, count INT) WITHOUT ROWID;
     CREATE TABLE object (name BLOB PRIMARY KEY) WITHOUT ROWID;
-    CREATE TABLE gone (name BLOB, path BLOB, size INT, type TEXT, content TEXT, has_successor INT);
+    CREATE TABLE asked (base BLOB PRIMARY KEY) WITHOUT ROWID;
+    CREATE TABLE gone (
+        location INTEGER PRIMARY KEY, name BLOB, base BLOB, path BLOB, size INT, modified TEXT,
+        type TEXT, content TEXT, has_successor INT
+    );
     CREATE INDEX gone_by_name ON gone (name);
-    CREATE INDEX gone_by_size ON gone (size);
+    CREATE INDEX gone_by_size ON gone (size, modified, base);
+    CREATE INDEX gone_by_base ON gone (base, size);
     CREATE INDEX gone_by_content ON gone (content);
 """
 _ARRIVE = "INSERT INTO arrived VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1"
@@ -50,20 +55,24 @@ _FORGET_MOVED = """
 
 
 class SuspectRows(ExitStack):
-    """A file that may be suspect waits until all are read, as only then is a move known."""
+    """A file that may be damaged waits until all are read, as only then is a move known."""
 
-    def __init__(self, run: Run[SqlStore]) -> None:
+    def __init__(self, run: Run[SqlStore], folders: Iterable[LocationFilter] = ()) -> None:
+        """`folders` are the local ones that the load reads, each in a volume that is online."""
         super().__init__()
+        self._unsearched = iter(folders)
         self._store = run.store
         self._path = run.folder / "suspects.sqlite"
-        self._holds_any = False
+        self._holds_any = self._is_any_gone = False
 
     def holds_back(self, seen: Observation, volume: int) -> bool:
         """Must be asked of each file that is at a new path in a volume that had files."""
         self._db.executemany(_ARRIVE, [(one,) for one in digests_of(seen)])
         path = str(locations_of(seen)[0].path)
+        self._search_for(path)
         # To look into an object takes requests, so that waits until it has a forerunner.
-        if not (may_be_garbled(seen) and (is_remote(path) or is_garbled_at(path))):
+        is_doubtful = may_be_garbled(seen) and (is_remote(path) or is_garbled_at(path))
+        if not is_doubtful and (self._has_moved(seen) or not self._rotted(seen, volume)):
             return False
         if len(self._store.files.with_digests(digests_in(Table.of(Observation, [seen])))):
             return False
@@ -81,15 +90,16 @@ class SuspectRows(ExitStack):
             return
         self._db.executemany("INSERT OR IGNORE INTO object VALUES (?)", zip(map(_name, objects)))
         for volume, folder in self._outermost_folders():
-            self._add_absent(volume, folder)
+            self._add_absent(LocationFilter(folder or "/", volume=volume))
         self._db.execute(_FORGET_MOVED)
         for volume, packed in self._db.execute("SELECT volume, seen FROM held"):
             seen = msgpack.decode(packed, type=Observation)
             path = str(locations_of(seen)[0].path)
-            around = _Surroundings(
-                self._db, self._store, self._store.volumes.layout().by_id[volume]
-            )
-            sign = suspicion_of_new(path, seen.size, around, partial(is_garbled_at, path))
+            if gone := self._rotted(seen, volume):
+                sign: str | None = f"it has the size and the time of {gone.path}, but other bytes"
+            else:
+                is_garbled = partial(is_garbled_at, path)
+                sign = suspicion_of_new(path, seen.size, self._around(volume), is_garbled)
             reason = printable(f"{path} is suspect: {sign}; audit it")
             yield seen, Unusable(outcomes.CONFLICT, reason) if sign else seen
 
@@ -101,6 +111,37 @@ class SuspectRows(ExitStack):
         db.execute(_SCHEMA).fetchall()
         return db
 
+    @cached_property
+    def _is_any_at_risk(self) -> bool:
+        return bool(self._store.locations.count(LocationFilter(is_at_risk=True), limit=1))
+
+    def _around(self, volume: int) -> "_Surroundings":
+        return _Surroundings(self._db, self._store, self._store.volumes.layout().by_id[volume])
+
+    def _search_for(self, path: str) -> None:
+        """Notes where it may have come from: the load's folders, or a namesake known to be bad."""
+        for where in self._unsearched:
+            self._add_absent(where)
+        if self._is_any_at_risk and not is_remote(path):
+            base = path.rpartition("/")[2]
+            if self._db.execute(
+                "INSERT OR IGNORE INTO asked VALUES (?) RETURNING 1", [_name(base)]
+            ).get:
+                self._add_absent(LocationFilter(name=base, is_at_risk=True), only_local=True)
+
+    def _has_moved(self, seen: Observation) -> bool:
+        sql = "SELECT 1 FROM gone WHERE content = ? LIMIT 1"
+        return self._is_any_gone and any(
+            self._db.execute(sql, [one]).get for one in digests_of(seen)
+        )
+
+    def _rotted(self, seen: Observation, volume: int) -> Forerunner | None:
+        """An object gets a new time when it is moved, so none is known by its old one."""
+        place = locations_of(seen)[0]
+        if not self._is_any_gone or is_remote(str(place.path)):
+            return None
+        return moved_and_corrupt(str(place.path), seen.size, place.modified, self._around(volume))
+
     def _outermost_folders(self) -> Iterator[tuple[int, str]]:
         sql = "SELECT 1 FROM folder WHERE volume = ? AND name = ?"
         for volume, name in self._db.execute("SELECT volume, name FROM folder"):
@@ -108,16 +149,24 @@ class SuspectRows(ExitStack):
             if not any(self._db.execute(sql, (volume, _name(one))).get for one in above):
                 yield volume, folder
 
-    def _add_absent(self, volume: int, folder: str) -> None:
-        for step in self._store.locations.select(LocationFilter(folder or "/", volume=volume)):
-            absent = [one for one in step if one.offset is None and not self._has(str(one.path))]
+    def _add_absent(self, where: LocationFilter, *, only_local: bool = False) -> None:
+        for step in self._store.locations.select(where):
+            plain = (one for one in step if one.offset is None and one.path)
+            wanted = (one for one in plain if not (only_local and is_remote(str(one.path))))
+            absent = [one for one in wanted if not self._has(str(one.path))]
             files = self._store.files.get({one.ident for one in absent}) if absent else {}
             for one in absent:
                 path, file = str(one.path), files[one.ident]
                 # Of all digests, an object is likeliest to state its MD5.
                 content = file.md5 or next(iter(digests_of(file)), None)
-                row = _name(path), os.fsencode(path), file.size, file.mimetype, content
-                self._db.execute("INSERT INTO gone VALUES (?, ?, ?, ?, ?, 0)", row)
+                names = _name(path), _name(path.rpartition("/")[2]), os.fsencode(path)
+                # Without a digest, nothing shows that other bytes are not the file's.
+                modified = one.modified if content else None
+                row = one.number, *names, file.size, modified, file.mimetype, content
+                self._db.execute(
+                    "INSERT OR IGNORE INTO gone VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0)", row
+                )
+                self._is_any_gone = True
 
     def _has(self, path: str) -> bool:
         if is_remote(path):
@@ -150,15 +199,21 @@ class _Surroundings:
         """
         return self._gone(where, least, most, _name(folder) + b"/", _name(folder) + b"0")
 
+    def gone_with(self, size: int, base: str | None, modified: str | None) -> list[Forerunner]:
+        given = {"size": size, "base": base and _name(base), "modified": modified}
+        values = {name: value for name, value in given.items() if value is not None}
+        return self._gone(
+            "WHERE " + " AND ".join(f"{name} = ?" for name in values), *values.values()
+        )
+
     def note_successor(self, gone: list[Forerunner], path: str) -> None:
         sql = "UPDATE gone SET has_successor = 1 WHERE rowid = ?"
         self._db.executemany(sql, [(one.row,) for one in gone])
 
-    def _gone(self, where: str, *values: bytes | int) -> list[Forerunner]:
-        sql = f"SELECT path, size, type, rowid FROM gone {where} LIMIT {_MOST_CANDIDATES}"
+    def _gone(self, where: str, *values: bytes | int | str) -> list[Forerunner]:
+        sql = f"SELECT path, size, type, rowid, modified FROM gone {where} LIMIT {_MOST_CANDIDATES}"
         return [
-            Forerunner(os.fsdecode(path), size, type, row)
-            for path, size, type, row in self._db.execute(sql, values)
+            Forerunner(os.fsdecode(path), *rest) for path, *rest in self._db.execute(sql, values)
         ]
 
 

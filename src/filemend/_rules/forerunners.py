@@ -1,14 +1,16 @@
-"""Which cataloged file a new one may have been made from, as ransomware encrypts and renames.
+"""Which cataloged file a new one may have been made from, by rot after a move, or by ransomware.
 
-A new file is suspect if it is garbled, the catalog lacks its bytes, and it has such a forerunner.
-Audits and loads both ask here, so that neither takes what the other would refuse.
+Audits and loads both ask here about bytes that the catalog lacks, so that neither takes what the
+other would refuse.
 """
 
 import re
 from collections.abc import Callable, Iterable
+from datetime import datetime
 from typing import NamedTuple, Protocol
 
 from filemend._model.location import normal_form
+from filemend._rules.file_times import is_same_time
 from filemend._rules.type_correction import UNKNOWN
 
 # What encryption may add to a file: padding, a key and a header.
@@ -22,6 +24,7 @@ class Forerunner(NamedTuple):
     mimetype: str | None
     # Whatever those who gave it know it by.
     row: int = 0
+    modified: str | None = None
 
 
 class Surroundings(Protocol):
@@ -37,16 +40,37 @@ class Surroundings(Protocol):
     def gone_sized(self, folder: str, least: int, most: int) -> list[Forerunner]:
         """Some under a folder that have no successor yet, the largest first."""
 
+    def gone_with(self, size: int, base: str | None, modified: str | None) -> list[Forerunner]:
+        """Some of a size, and with whichever is given of a base name and a modification time."""
+
     def was_suspect(self, path: str) -> bool:
         """Whether an audit has called the new file there suspect."""
 
     def note_successor(self, gone: list[Forerunner], path: str) -> None: ...
 
 
+def moved_and_corrupt(
+    path: str, size: int | None, modified: str | None, around: Surroundings
+) -> Forerunner | None:
+    """One that is gone, and had this size and time.
+
+    A time that is in whole seconds or inexact is common to many files, so the name must then agree.
+    """
+    if size is None or not modified:
+        return None
+    base = normal_form(path).rpartition("/")[2]
+    gone = around.gone_with(size, base, modified) or [
+        one for one in around.gone_with(size, base, None) if is_same_time(one.modified, modified)
+    ]
+    if not gone and datetime.fromisoformat(modified).microsecond:
+        gone = around.gone_with(size, None, modified)
+    return gone[0] if gone else None
+
+
 def suspicion_of_new(
     path: str, size: int | None, around: Surroundings, is_garbled: Callable[[], bool]
 ) -> str | None:
-    """Why bytes that the catalog lacks are suspect at a new path, if they are."""
+    """Why they are suspect at a new path, if they are garbled and have a forerunner."""
     if not size:
         return None
     folder, _, name = normal_form(path).rpartition("/")
