@@ -16,6 +16,7 @@ from filemend._system.cluster import WorkerPool
 from filemend._system.processes import WorkerDiedError, Workers
 from tests.support.access import ALICE
 from tests.support.buckets import Bucket, bucket  # noqa: F401 - a fixture
+from tests.support.catalogs import digest
 from tests.support.dask_cluster import running_cluster
 from tests.support.disks import mounted_disk
 from tests.support.folders import put, rot, tree
@@ -207,3 +208,29 @@ def test_a_wrong_scheduler_makes_no_mirror(own):
         own.catalog.replicate("drive", own.copy, scheduler="ftp://127.0.0.1:1")
     assert not own.copy.exists()
     assert len(own.catalog.jobs()) == 1
+
+
+def test_batches_of_identical_files_are_committed_together(own, monkeypatch):
+    """Each commit reads all their locations, so one for each batch would be quadratic."""
+    own.catalog.load(put(own.drive, {f"same/{n:03}": "same" for n in range(200)}))
+    commits, record = [], copying.Copier.record
+
+    def stop_at_the_second_of_them(copier, result):
+        if any("/same/" in one.path for one in result.batch.transfers):
+            commits.append(result.batch.size)
+            if len(commits) == 2:
+                raise KeyboardInterrupt
+        record(copier, result)
+
+    monkeypatch.setattr(copying.Copier, "record", stop_at_the_second_of_them)
+    with pytest.raises(KeyboardInterrupt):
+        own.catalog.replicate("drive", own.copy)
+    job = own.catalog.resume(own.catalog.jobs()[0].id)
+    assert job.counts["written"] + job.counts["adopted"] == job.counts["total"] == 224
+    assert len(commits) <= 5
+    assert tree(own.copy) == tree(own.drive)
+    assert {
+        one.result for one in own.catalog.locations(digest("same")) if one.volume == "copy"
+    } == {"intact"}
+    assert own.catalog.audit().counts == {"total": 448, "intact": 448}
+    assert own.catalog.verify() == []

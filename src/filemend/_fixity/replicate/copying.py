@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from filemend._engine.plans import Plan
 from filemend._engine.selection_task import read_positions, write_positions
 from filemend._engine.task import Planner, Run, Task, Window
-from filemend._fixity.replicate.dispatching import Dispatcher, WrittenBatch
+from filemend._fixity.replicate.dispatching import Dispatcher, WrittenBatch, gathered
 from filemend._fixity.replicate.transfers import MOST_BYTES, Batch, Manner, Transfer, files_at_once
 from filemend._fixity.writing.bounds import Bounds, OfflineError
 from filemend._fixity.writing.copies import by_sha256, digests_by_name
@@ -146,7 +146,8 @@ class Copier:
                 most_files = min(most_files, -(-count // pool.width))
                 most_bytes = min(most_bytes, size // pool.width) or most_bytes
             batches = _batches(self._transfers(start, most_files), most_files, most_bytes)
-            yield from map(self._result, dispatcher.written(batches, pool))
+            written = dispatcher.written(batches, pool)
+            yield from map(self._result, gathered(self._store, written, run.window_size))
 
     @contextmanager
     def _pool(self, scheduler: str | None, *, is_little: bool) -> Iterator[WorkerPool | None]:
@@ -178,23 +179,37 @@ class Copier:
         store = self._store
         numbered = store.locations.numbered([n for one in entries for n in one[:2] if n])
         positions = sorted({one.file for one in numbered.values()})
-        files = {one.position: one for one in store.files.at(positions).records()}
-        held = store.locations.of_files(positions)
-        standing = {one.number for some in held.values() for one in some}
-        places = {(one.file, one.volume_id, one.path) for some in held.values() for one in some}
+        files = {one.position: one for one in store.files_as_stored.at(positions).records()}
+        standing = store.locations.held(list(numbered))
+        targets = {
+            entry: self._place(entry, standing[entry.model], standing.get(entry.outdated))
+            for entry in entries
+            if all(number in standing for number in entry[:2] if number)
+        }
+        there = self._locations_at(targets.values())
         for entry in entries:
             model, outdated = numbered[entry.model], numbered.get(entry.outdated)
-            if entry.model not in standing or (outdated and outdated.number not in standing):
+            if entry not in targets:
                 yield self._volumes[model.volume_id], None
                 continue
-            file = files[model.file]
-            path, volume = self._place(entry, model, outdated)
+            file, (path, volume) = files[model.file], targets[entry]
             transfer = Transfer(path, model, _wanted(file, model), file.mimetype)
             transfer.outdated = (outdated, files[outdated.file]) if outdated else None
             if reason := _REFUSALS.get(entry.refusal) or self._objection(transfer, volume, file):
                 transfer.give_up(REFUSED, reason)
-            is_done = (model.file, volume.id, path) in places
+            is_done = (model.file, volume.id, path) in there
             yield volume, None if is_done and not reason else transfer
+
+    def _locations_at(
+        self, targets: Iterable[tuple[str, StoredVolume]]
+    ) -> set[tuple[int, int, str | None]]:
+        """The file, the volume and the path of each."""
+        paths: dict[int, set[str]] = {}
+        for path, volume in targets:
+            paths.setdefault(volume.id, set()).add(path)
+        among = self._store.locations.among
+        found = chain.from_iterable(among(self._volumes[id], some) for id, some in paths.items())
+        return {(one.file, one.volume_id, one.path) for one in found}
 
     def _volume_at(self, path: str, mirror: StoredVolume) -> StoredVolume:
         """The mirror, or a volume that is mounted within it."""
@@ -254,14 +269,11 @@ class Copier:
     def record(self, result: _Result) -> None:
         """In the commit of the edits: the checks, the events, and who owns the new folders."""
         store, volume = self._store, result.batch.volume
-        made = {
-            (one.model.file, volume.id, one.path): one for one in result.batch.transfers if one.seen
-        }
-        held = store.locations.of_files(sorted({position for position, _, _ in made}))
+        made = {(one.model.file, one.path): one for one in result.batch.transfers if one.seen}
         stored = [
             (location, transfer)
-            for location in chain(*held.values())
-            if (transfer := made.get((location.file, location.volume_id, str(location.path))))
+            for location in store.locations.among(volume, {path for _, path in made})
+            if (transfer := made.get((location.file, str(location.path))))
         ]
         if result.folders:
             store.folders.note_access(volume, result.folders)

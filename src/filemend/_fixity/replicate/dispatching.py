@@ -43,6 +43,7 @@ from filemend._system.mounts import is_spinning
 from filemend._system.processes import WorkerDiedError
 
 _THREADS = 8
+_LOCATIONS_READ_FOR_EACH = 4
 
 
 class WrittenBatch(NamedTuple):
@@ -199,6 +200,37 @@ class Dispatcher:
             transfer.outcome = WRITTEN
         else:
             raise NoGoodCopyError("each of its copies is offline, or has failed its last check")
+
+
+def gathered(store: SqlStore, batches: Iterable[WrittenBatch], most: int) -> Iterator[WrittenBatch]:
+    """What is to be committed at once, which is about `most` entries at the most.
+
+    An edit reads all of its file's locations. So where thousands of files are identical, a batch
+    waits for the next ones, until the commit is worth that.
+    """
+    held: WrittenBatch | None = None
+    for one in batches:
+        if held and (one.batch.fault or one.batch.volume.id != held.batch.volume.id):
+            yield held
+        elif held:
+            one = _joined(held, one)
+        batch, held = one.batch, None
+        files = sorted({transfer.model.file for transfer in batch.transfers if transfer.seen})
+        too_many = _LOCATIONS_READ_FOR_EACH * batch.size
+        is_due = batch.fault or batch.size >= most or batch.bytes >= MOST_BYTES
+        if is_due or store.locations.count_of_files(files, limit=too_many) < too_many:
+            yield one
+        else:
+            held = one
+    if held:
+        yield held
+
+
+def _joined(first: WrittenBatch, second: WrittenBatch) -> WrittenBatch:
+    a, b = first.batch, second.batch
+    bad_copies = {one[0].number: one for one in (*first.bad_copies, *second.bad_copies)}
+    batch = Batch(b.volume, a.transfers + b.transfers, a.size + b.size)
+    return WrittenBatch(batch, list(bad_copies.values()), first.folders | second.folders)
 
 
 def _size_at(path: str) -> int | None:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from itertools import compress, repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zlib import crc32
 
 from msgspec import convert
@@ -68,6 +68,10 @@ class SqlLocations:
         for location in self._stored(sorted(self._rows("of_files", positions))):
             found.setdefault(location.file, []).append(location)
         return found
+
+    def count_of_files(self, positions: list[int], *, limit: int) -> int:
+        """How many they have ever had. Counts no further than the limit."""
+        return int(self._db.rows(_SQL["count_of_files"], ids=positions, limit=limit)[0][0])
 
     def fates(
         self, positions: list[int], held: Mapping[int, Sequence[Location]]
@@ -152,6 +156,21 @@ class SqlLocations:
         found = self._ever_at(path, volume)
         return [location for location, is_held in found if is_held]
 
+    def among(self, volume: StoredVolume, paths: Collection[str]) -> list[StoredLocation]:
+        """The plain files at exactly these paths, which should be near each other in order."""
+        by_folder: dict[str, set[bytes]] = {}
+        for folder, _, name in (path.rpartition("/") for path in paths):
+            by_folder.setdefault(folder, set()).add(key_of(name))
+        sql, rows = f"{_SQL['columns']} {_SQL['between']}", list[Row]()
+        for folder, keys in by_folder.items():
+            where = _folder_key(volume, folder) | {"first": min(keys), "last": max(keys)}
+            rows += (row for row in self._db.rows(sql, **where) if row[-1] in keys)
+        return [one for one in self._stored(sorted(rows)) if one.path in paths]
+
+    def has_folder(self, volume: StoredVolume, folder: str) -> bool:
+        """False only if no location has ever been directly in it."""
+        return bool(self._db.rows(_SQL["has_folder"], **_folder_key(volume, folder)))
+
     def files_at(
         self, path: str, volume: int | None = None, *, or_formerly: bool = False
     ) -> list[str]:
@@ -173,7 +192,7 @@ class SqlLocations:
     ) -> dict[str, Settled]:
         """Those of the plain files in a folder that lack no value and were last seen right."""
         by_key = {key_of(name): name for name in names}
-        where = {"volume": volume.id, "folder": key_of(relative(folder, volume))}
+        where = _folder_key(volume, folder)
         rows = self._db.each(
             _SQL["settled"], epoch=volume.epoch, first=min(by_key), last=max(by_key), **where
         )
@@ -363,6 +382,10 @@ class SqlLocations:
             marked = [id for id, bits in zip(ids, edits.changed) if bits & LOCATIONS_BIT]
             for statement in "mark_edits", "mark_spans":
                 self._db.run(_SQL[statement], ids=marked, bit=LOCATIONS_BIT)
+
+
+def _folder_key(volume: StoredVolume, folder: str) -> dict[str, Any]:
+    return {"volume": volume.id, "folder": key_of(relative(folder, volume))}
 
 
 def _files_in(one: Range) -> str:

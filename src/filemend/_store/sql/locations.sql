@@ -29,6 +29,22 @@ WHERE folder.volume = :volume AND folder.sort_key = :folder AND location.folder 
   AND location.sort_key BETWEEN :first AND :last AND location.is_held + 0 = 1
   AND location.position IS NULL AND file.id = location.file AND edit.id = file.head;
 
+-- name: between
+, location.sort_key
+FROM folder CROSS JOIN location CROSS JOIN file
+WHERE folder.volume = :volume AND folder.sort_key = :folder AND location.folder = folder.id
+  AND location.sort_key BETWEEN :first AND :last AND location.is_held + 0 = 1
+  AND location.position IS NULL AND file.id = location.file;
+
+-- name: has_folder
+SELECT 1 FROM folder WHERE volume = :volume AND sort_key = :folder LIMIT 1;
+
+-- name: count_of_files
+SELECT count(*) FROM (
+    SELECT 1 FROM integers(:ids) AS wanted CROSS JOIN location WHERE location.file = wanted.value
+    LIMIT :limit
+) AS met;
+
 -- name: numbered
 FROM integers(:ids) AS wanted CROSS JOIN location CROSS JOIN file
 LEFT JOIN folder ON folder.id = location.folder

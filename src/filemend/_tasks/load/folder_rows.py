@@ -96,6 +96,7 @@ class FolderReader:
         self._shown_roots = FolderMap({shown(path).rstrip("/"): path for path in self._roots})
         self._root_of = lru_cache(maxsize=4096)(self._find_root)
         self._is_known = lru_cache(maxsize=None)(self._store.locations.any_in)
+        self._has_folder = lru_cache(maxsize=4096)(self._find_folder)
         self._is_own = OwnFiles.of(run.store, run.folder).include
         self._lines: Counter[str] = Counter()
         self._unchanged: Counter[str] = Counter()
@@ -176,6 +177,9 @@ class FolderReader:
     def _find_root(self, name: str) -> str:
         """The deepest at or above a path, as messages spell that."""
         return next(self._shown_roots.holders(name))
+
+    def _find_folder(self, volume: int, folder: str) -> bool:
+        return self._store.locations.has_folder(self._store.volumes.layout().by_id[volume], folder)
 
     def _source_of(self, one: _Found) -> str:
         if isinstance(one, Observation):
@@ -376,7 +380,8 @@ class FolderReader:
         if not name or not self._is_known(volume := self._volumes.ids[name]):
             return seen
         path = _path_of(seen)
-        holders = files_at(self._store, path, name)
+        may_be_listed = self._has_folder(volume, path.rpartition("/")[0])
+        holders = files_at(self._store, path, name) if may_be_listed else []
         if conflict := replaced_at(path, holders, seen):
             return conflict
         is_declared = seen.place and seen.place.is_declared
