@@ -127,6 +127,45 @@ def test_a_link_to_a_damaged_file_comes_right_with_it_also_in_a_dry_run(own):
     assert own.catalog.audits()[0].bytes == 3 * len(FILES["a"])
 
 
+@pytest.mark.parametrize(
+    ("links", "files"),
+    [
+        ({"alias": "sub", "to": "alias/deep/b"}, ["to"]),
+        ({"alias": "sub", "z": "alias/deep/b", "to": "z"}, ["z"]),
+        ({"to": "../outside/b"}, ["to"]),
+        ({"z": "sub/deep/b", "to": "z"}, []),
+    ],
+    ids=["by a folder's link", "in a row by one", "to what has gone", "in a row"],
+)
+def test_a_lost_link_that_would_lead_nowhere_comes_back_as_a_private_file(own, links, files):
+    outside = put(own.folder / "outside", {"b": FILES["sub/deep/b"]})
+    for name, text in links.items():
+        (own.drive / name).symlink_to(text)
+    own.catalog.load(own.drive)
+    for lost in *(own.drive / name for name in links), own.drive / "sub/deep/b", outside / "b":
+        lost.unlink()
+    own.catalog.audit()
+    names = links.keys() - {"alias"}
+    outcomes = {f"drive/{name}": "restored" for name in (*names, "sub/deep/b")}
+    assert repaired(own, dry_run=True) == outcomes
+    assert repaired(own) == outcomes
+    assert {(own.drive / name).read_text() for name in names} == {FILES["sub/deep/b"]}
+    assert [name for name in names if not (own.drive / name).is_symlink()] == files
+    assert not any((own.drive / name).stat().st_mode & 0o077 for name in files)
+    assert own.catalog.audit().passed
+
+
+def test_a_lost_link_stays_one_while_its_target_waits_for_a_repair(own):
+    (own.drive / "link").symlink_to("c")
+    own.catalog.load(own.drive)
+    for name in "link", "c":
+        (own.drive / name).unlink()
+    own.catalog.audit()
+    own.catalog.repair(own.drive / "link")
+    assert repaired(own) == {"drive/c": "restored", "drive/link": "intact"}
+    assert str((own.drive / "link").readlink()) == "c"
+
+
 def test_what_was_edited_or_put_back_since_the_audit_is_not_touched(own):
     rot(own.drive / "a"), rot(own.drive / "c")
     (own.drive / "sub/deep/b").unlink()

@@ -116,9 +116,8 @@ def _deeds(job: Job) -> Iterator[_Deed]:
     effects, counts = Counter(job.effects), Counter(job.counts)
     if job.kind in PUSH_KINDS:
         if written := counts[outcomes.WRITTEN]:
-            yield _Deed(
-                "write" if job.kind == PUSH else "take back", counted(written, "correction")
-            )
+            verb, noun = ("write", "correction") if job.kind == PUSH else ("take back", "write")
+            yield _Deed(verb, counted(written, noun))
     elif job.kind in (REPLICATE, FILL_MIRROR):
         yield from _copies(counts, effects["added_bytes"])
     elif effects:

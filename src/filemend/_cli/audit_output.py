@@ -90,7 +90,7 @@ def _advice(kinds: set[str], acceptable: set[str], audit: Audit) -> Iterator[str
     if "quick" in audit.options and kinds & {"corrupt", "suspect"}:
         yield "Before a repair, audit the changed files without --quick."
     if lost := [kind for kind in ("corrupt", "missing", "lacking") if kind in kinds]:
-        yield f"To restore what is {' or '.join(lost)}, run `filemend repair`."
+        yield f"To restore what is {' or '.join(lost)} from another copy, run `filemend repair`."
     if "suspect" in kinds:
         yield "To restore what is suspect, run `filemend repair --edited PATH`."
     if _LEFT_OVER in kinds:

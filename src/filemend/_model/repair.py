@@ -51,4 +51,4 @@ class Repair(Struct, frozen=True, gc=False, kw_only=True):
         aside = (
             f"; the damaged bytes are in {Location(path=self.set_aside)}" if self.set_aside else ""
         )
-        return f"from {self.source}{aside}"
+        return f"from {self.source}{aside}{f'; {self.reason}' if self.reason else ''}"

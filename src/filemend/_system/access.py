@@ -64,6 +64,10 @@ class Access(Struct, frozen=True):
         rights = self.rights_of_group(self.group) << 3 | self.rights_of_all()
         return replace(self, mode=self.mode & ~0o77 | rights, acl=None)
 
+    def private(self) -> "Access":
+        """For a file in a link's place. The folders above its target may have kept others out."""
+        return replace(self, mode=self.mode & stat.S_IRWXU, acl=None)
+
     def without_group(self) -> "Access":
         """For a file of some other group, with no more rights for anyone."""
         plain = replace(self, group=None).without_acl()

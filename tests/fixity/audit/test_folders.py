@@ -25,7 +25,7 @@ def test_each_kind_of_finding_is_listed_once_and_nothing_changes(drive):
     printed = filemend("audit", "drive", status=3).stdout.splitlines()
     *lines, number, repair, accept, _, _, summary = printed
     assert number == "This is audit 2."
-    assert repair == "To restore what is missing, run `filemend repair`."
+    assert repair == "To restore what is missing from another copy, run `filemend repair`."
     assert accept.endswith("`filemend audit --accept edited,moved,new --from 2`.")
     wanted = dict(new="born", missing="lost", unreadable="pipe", changed="rots", moved="went")  # noqa: C408
     assert [line.split()[:2] for line in lines] == [

@@ -39,7 +39,7 @@ class FileRepair:
         self._is_finishing = False
         self.checks = FileChecks(run, file)
         self.findings: list[Finding] = []
-        self._local = LocalRepair(run, file, self._sources, self.checks)
+        self._local = LocalRepair(run, file, held, self._sources, self.checks)
 
     def repairs(self) -> Iterator[Repair | OfflineError]:
         # Restoring a file may put right the links to it.
@@ -139,7 +139,8 @@ def _why_not_writable(location: Location) -> str | None:
         return "a record cannot be written into its archive"
     if is_remote(path):
         return None if writer_of(path) else "filemend cannot write to the web"
-    return "it is a symbolic link" if os.path.islink(path) else None  # noqa: PTH114 (never raises)
+    is_link = os.path.islink(path)  # noqa: PTH114 (never raises)
+    return "it is a symbolic link, so mend it, or remove it and repair again" if is_link else None
 
 
 def _finding(repair: Repair, checked: Location) -> Finding:

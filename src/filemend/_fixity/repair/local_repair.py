@@ -27,17 +27,27 @@ from filemend._sources.storage.local_storage import modified_of
 from filemend._store.records import FolderAccess, StoredFile, StoredLocation
 from filemend._system.access import Access
 
+_MOST_LINKS_IN_A_ROW = 40
+
 
 class LocalRepair:
     def __init__(
-        self, run: RepairContext, file: StoredFile, sources: FileSources, checks: FileChecks
+        self,
+        run: RepairContext,
+        file: StoredFile,
+        held: list[StoredLocation],
+        sources: FileSources,
+        checks: FileChecks,
     ) -> None:
         self._run = run
         self._file = file
+        self._held = held
         self._sources = sources
         self._checks = checks
         # The numbers of the locations that it has restored as links.
         self.new_links: set[int] = set()
+        # Where each of them leads, by its real path, since a dry run makes none.
+        self._ends: dict[str, str] = {}
 
     def restore(self, location: StoredLocation) -> Repair | None:
         """None for a link, which is checked once its file's other locations are restored."""
@@ -51,7 +61,7 @@ class LocalRepair:
                 self._require_lost(location, existing)
             if os.geteuid() and not run.dry_run:
                 self._hold_open(location, top, real)
-            link = location.link if is_lost else None
+            link = location.link if is_lost and self._would_lead_to_file(location) else None
             if existing != real.parent:
                 source, copy = (None, None) if link else self._sources.use(location, Copy.verify)
                 access_for = partial(self._lost_access, location, real, copy)
@@ -69,6 +79,28 @@ class LocalRepair:
             with opened_target(top, real, aside_in) as target:
                 return self._restore_target(location, real, target)
 
+    def _would_lead_to_file(self, location: StoredLocation) -> bool:
+        """If not, it comes back as a file. What it led through may be lost, and in no catalog."""
+        return bool(location.link) and (
+            _end_of(location) in self._real_paths or bool(self._right_status(_end_of(location)))
+        )
+
+    @cached_property
+    def _real_paths(self) -> set[str]:
+        """Of the file's locations, which are right once they are repaired."""
+        paths = (Path(str(one.path)) for one in self._held if one.offset is None)
+        return {
+            f"{os.path.realpath(one.parent).rstrip('/')}/{one.name}"
+            for one in paths
+            if one.is_absolute()
+        }
+
+    def _right_status(self, real: str) -> os.stat_result | None:
+        with suppress(OSError, LeftAloneError), opened(real, READING) as descriptor:
+            if holds(descriptor, self._file):
+                return os.fstat(descriptor)
+        return None
+
     def _restore_link(
         self, location: StoredLocation, top: OpenFolder, real: Path, leads_to: str
     ) -> None:
@@ -77,6 +109,7 @@ class LocalRepair:
                 target.restore_link(leads_to)
             self._checks.note_written(location)
         self.new_links.add(location.number)
+        self._ends[str(real)] = _end_of(location)
 
     def _restore_target(self, location: StoredLocation, real: Path, target: Destination) -> Repair:
         run, file = self._run, self._file
@@ -107,19 +140,22 @@ class LocalRepair:
         if written:
             self._checks.note_written(location, source, written[1])
             self._checks.note_read_right(location, written[0])
-        repair = self._checks.outcome("restored", location, source=source)
+        is_for_link = location.link and not target.status
+        how = f"it is a file now, as {location.link} lacks its bytes" if is_for_link else None
+        repair = self._checks.outcome("restored", location, how, source=source)
         return replace(repair, set_aside=written[1] if written else None)
 
     def check_new_link(self, location: StoredLocation) -> Repair:
         """It is followed wherever it leads, as it was when it was loaded."""
-        real = os.path.realpath(Path(str(location.path)).parent / str(location.link))
+        real = _end_of(location)
+        for _ in range(_MOST_LINKS_IN_A_ROW):
+            real = self._ends.get(real, real)
         restored = self._checks.outcome("restored", location, f"as a link to {location.link}")
         if self._run.restorable.get(real) == self._file.ident:
             return restored
-        with suppress(OSError), opened(real, READING) as descriptor:
-            if holds(descriptor, self._file):
-                self._checks.note_read_right(location, os.fstat(descriptor))
-                return restored
+        if status := self._right_status(real):
+            self._checks.note_read_right(location, status)
+            return restored
         raise NoGoodCopyError(f"it is a link to {location.link}, which lacks the file's bytes")
 
     def _hold_open(self, location: StoredLocation, top: OpenFolder, real: Path) -> None:
@@ -146,6 +182,8 @@ class LocalRepair:
             )
         else:
             access = guessed_access(path, twin, is_folder=is_folder)
+        if location.link and not is_folder:
+            access = access.private()
         _require_rights(access)
         # Only root can fill a folder that is read-only.
         if is_folder and os.geteuid() and ~access.mode & stat.S_IRWXU:
@@ -177,6 +215,10 @@ class LocalRepair:
         position = self._file.position
         checks = self._run.store.audits.checks([position]).get(position, [])
         return {(one.location.volume, one.location.path): one.audit for one in reversed(checks)}
+
+
+def _end_of(link: StoredLocation) -> str:
+    return os.path.realpath(Path(str(link.path)).parent / str(link.link))
 
 
 def _require_rights(access: Access) -> None:

@@ -1,7 +1,6 @@
 """Where transfers get their bytes, and what their originals are like. It asks the catalog."""
 
 import os
-import stat
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
@@ -102,8 +101,7 @@ class TransferSources:
             with suppress(OSError):
                 access = Access.of(folder.place.real / str(model.path).rpartition("/")[2])
         if model.link:
-            # The folders above what it leads to may be all that keeps others out.
-            access = replace(access.without_acl(), mode=access.mode & stat.S_IRWXU)
+            access = access.private()
         return Likeness(access, nanoseconds(model.modified))
 
     def _other_than(self, model: StoredLocation) -> StoredLocation | None:
