@@ -12,11 +12,14 @@ BENCH_DIR ?= build/bench
 # Without its bytecode, every start of the command would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test test-hashlib test-lowest test-newest check torture bench docs lock clean
+.PHONY: demo dev quick test test-hashlib test-lowest test-newest check torture bench docs lock clean
 
 demo: .venv/.installed
 	rm -rf build/demo
 	$(BIN)/python examples/demo.py build/demo
+
+# Only sets up .venv, with the extras and the tests' tools.
+dev: .venv/.dev
 
 quick: .venv/.dev
 	$(BIN)/pytest $(PARALLEL) -m 'quick and not server'
