@@ -25,7 +25,7 @@ from filemend._store.sql.sql_store import SqlStore
 from filemend._system.access import Access
 from filemend._system.filesystem import PRIVATE
 
-# For so many files it is remembered which copies have failed, as their duplicates come later.
+# For so many files the copies are remembered, as their duplicates come later.
 _FILES_REMEMBERED = 1000
 
 
@@ -44,15 +44,18 @@ class TransferSources:
         self._tops: dict[Path, OpenFolder] = {}
         # By a volume's id and a path. None for one that is out of reach.
         self._folders: dict[tuple[int, str], _Folder | None] = {}
-        self._others: dict[int, StoredLocation | None] = {}
+        self._other_of = lru_cache(_FILES_REMEMBERED)(self._find_other)
+        self._has_record = lru_cache(_FILES_REMEMBERED)(self._find_record)
         # The numbers of the locations that this run gives other bytes.
         self._outdated: set[int] = set()
+        # Also those whose checks are not committed yet.
+        self._found_bad: set[int] = set()
         self._bad_copies: dict[int, tuple[StoredLocation, str | None]] = {}
 
     @contextmanager
     def looking(self) -> Iterator[None]:
         """Within it, each folder is looked at once."""
-        self._tops, self._folders, self._others = {}, {}, {}
+        self._tops, self._folders = {}, {}
         with ExitStack() as self._stack:
             yield
 
@@ -68,7 +71,7 @@ class TransferSources:
             transfer.likeness = self._likeness_of(model)
 
     def has_record(self, transfer: Transfer) -> bool:
-        return any(one.offset is not None for one in self._held(transfer.model.file))
+        return self._has_record(transfer.model.file)
 
     def use_any(self, transfer: Transfer, action: Callable[[Copy], None]) -> None:
         """Tries them all, or raises NoGoodCopyError."""
@@ -105,16 +108,24 @@ class TransferSources:
         return Likeness(access, nanoseconds(model.modified))
 
     def _other_than(self, model: StoredLocation) -> StoredLocation | None:
-        if model.file not in self._others:
-            reachable = filter(self._is_within_reach, self._held(model.file))
-            self._others[model.file] = next(reachable, None)
-        return self._others[model.file]
+        other = self._other_of(model.file)
+        if other and not self._is_within_reach(other):
+            self._other_of.cache_clear()
+            return self._other_of(model.file)
+        return other
+
+    def _find_other(self, file: int) -> StoredLocation | None:
+        return next(filter(self._is_within_reach, self._held(file)), None)
+
+    def _find_record(self, file: int) -> bool:
+        return any(one.offset is not None for one in self._held(file))
 
     def _held(self, file: int) -> Sequence[StoredLocation]:
         return self._store.locations.of_files([file]).get(file, ())
 
     def _is_within_reach(self, one: StoredLocation) -> bool:
-        if one.path is None or one.offset is not None or one.result in NO_COPY:
+        is_bad = one.result in NO_COPY or one.number in self._found_bad
+        if one.path is None or one.offset is not None or is_bad:
             return False
         try:
             if is_remote(one.path):
@@ -161,3 +172,4 @@ class TransferSources:
             path = str(source.path)
             modified = modified_of(status) if status else storage_of(path).status(path).modified
             self._bad_copies[source.number] = source, modified
+            self._found_bad.add(source.number)
