@@ -175,15 +175,20 @@ def test_a_new_disk_is_filled_on_request_and_is_then_the_volume(own):
     assert outcomes(own) == ["offline"]
 
 
-def test_a_filling_that_was_interrupted_is_finished_by_the_same_command(own):
+@pytest.mark.parametrize("into_empty", [True, False])
+def test_a_filling_that_was_interrupted_leaves_the_rest_open_for_any_repair(own, into_empty):
     def interrupt(repair):
         raise KeyboardInterrupt
 
+    own.catalog.audit()
     swap(own)
     with pytest.raises(KeyboardInterrupt):
         own.catalog.repair("disk", into_empty=True, found=interrupt)
-    assert outcomes(own, "disk", into_empty=True) == ["restored"] * (len(FILES) - 1)
+    assert own.catalog.health().findings.count == len(FILES) - 1
+    assert not own.catalog.audit(older_than="1d").passed
+    assert outcomes(own, "disk", into_empty=into_empty) == ["restored"] * (len(FILES) - 1)
     assert tree(own.top) == tree(own.copy)
+    assert (own.catalog.health().findings.count, own.catalog.verify()) == (0, [])
 
 
 def test_a_folder_of_the_same_name_beneath_the_mount_point_is_not_filled(sqlite_sample):

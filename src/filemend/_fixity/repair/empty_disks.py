@@ -53,8 +53,13 @@ def empty_disk(survey: Survey, volume: StoredVolume) -> Anchor:
     return Anchor(address, new)
 
 
-def take_over(store: SqlStore, volume: StoredVolume, anchor: Anchor) -> None:
-    """Before the first file is written, so that a repair which is killed can be run again."""
+def take_over(
+    store: SqlStore, volume: StoredVolume, anchor: Anchor, also: Callable[[], None]
+) -> None:
+    """Before the first file is written, so that a repair which is killed can be run again.
+
+    `also` writes in the same transaction.
+    """
     recorded = store.folders.access_above(volume, volume.address + "/").get(volume.address)
     with opened(Path(anchor.address).resolve(), FOLDER) as top:
         if not (anchor.holds() and os.path.samestat(os.fstat(top), Path(anchor.address).stat())):
@@ -76,6 +81,7 @@ def take_over(store: SqlStore, volume: StoredVolume, anchor: Anchor) -> None:
         layout = store.volumes.layout()
         seen = 1 + max(one.seen for one in layout.holders(volume.address))
         store.volumes.save(replace(layout.by_id[volume.id], identity=anchor.identity, seen=seen))
+        also()
 
 
 def _has_files(

@@ -29,6 +29,7 @@ _NEVER_SEEN = (
     "it was never seen with the catalog's bytes; to restore those, give this very path to "
     "`filemend repair`, or else accept it with `filemend audit --accept {}`"
 )
+_LISTED_TWICE = "the catalog lists another file there too; undo the load of the wrong one"
 _NOT_AUDITED = "no audit has seen the bytes that are there now; audit it again"
 
 
@@ -46,7 +47,7 @@ class FileChecks:
         """Gives the bag that it is part of."""
         run, path = self._run, str(location.path)
         if run.store.locations.files_at(path, location.volume_id) != [self._file.ident]:
-            raise LeftAloneError("the catalog lists another file there too")
+            raise LeftAloneError(_LISTED_TWICE)
         if not (package := run.packages.holding(path)):
             return None
         if not isinstance(package, Bag):

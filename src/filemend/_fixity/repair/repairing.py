@@ -1,8 +1,10 @@
 """The run of a repair: it names what is offline, and goes through the files that are damaged."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import chain
 
 from msgspec.structs import replace
@@ -17,14 +19,17 @@ from filemend._model.errors import UsageError
 from filemend._model.file import known_size
 from filemend._model.fixity import INTACT, Audit
 from filemend._model.history import now
-from filemend._model.location import Location, LocationFilter
+from filemend._model.location import UNFETCHED, Location, LocationFilter
 from filemend._model.messages import Notice, Progress, Watcher, counted, printable
 from filemend._model.repair import Repair
+from filemend._model.table import in_parts
 from filemend._sources.storage.addresses import is_remote, shown
 from filemend._store.records import StoredFile, StoredVolume
 from filemend._store.sql.sql_store import SqlStore
 from filemend._system.filesystem import wrap_os_errors
 from filemend._volumes.survey import Survey
+
+_AT_A_TIME = 10_000
 
 
 def run_repair(
@@ -111,10 +116,27 @@ class _Run:
                 anchor = empty_disk(self._survey, volume)
                 if not context.dry_run:
                     with wrap_os_errors(f"fill {shown(anchor.address)}"):
-                        take_over(self._store, volume, anchor)
+                        take_over(self._store, volume, anchor, partial(self._note_losses, volume))
                 self._bounds.replace_disk(volume, anchor)
             context.filled.add(volume.id)
         self._bounds.require_online(volume)
+
+    def _note_losses(self, volume: StoredVolume) -> None:
+        """The old disk's checks must not stand for the new one, should this run be stopped."""
+        store, time = self._store, now()
+        steps = store.locations.select(LocationFilter(volume=volume.id), order="id")
+        lost = [
+            one.number
+            for one in chain.from_iterable(steps)
+            if one.result != UNFETCHED and not os.path.lexists(str(one.path))
+        ]
+        self._audit = audit = self._audit or self._create_audit()
+        for some in in_parts(lost, _AT_A_TIME):
+            checks = [
+                replace(one, checked=time, result="missing", is_confirmed=False, found=None)
+                for one in store.locations.numbered(list(some)).values()
+            ]
+            store.audits.record(audit, checks)
 
     def _damaged_files(self) -> list[int]:
         filters = [LocationFilter(result=result) for result in DAMAGED]
