@@ -314,3 +314,26 @@ def test_a_label_reaches_the_volumes_that_have_no_identity_yet(catalog, drive, t
     assert storages(catalog) == {"drive": "nas", "second": "nas"}
     catalog.undo(job.id)
     assert storages(catalog) == {"drive": None, "second": None}
+
+
+def test_a_renamed_folder_is_not_loaded_as_a_second_volume(catalog, drive):
+    renamed = drive.rename(drive.with_name("renamed"))
+    for options in JobOptions(dry_run=True), JobOptions():
+        with pytest.raises(InputError, match="`filemend volume move drive PATH`"):
+            catalog.load(renamed, options=options)
+    catalog.move_volume("drive", renamed)
+    assert not catalog.load(renamed).edits
+    assert [one.name for one in catalog.volumes()] == ["drive"]
+
+
+def test_a_mirror_that_differs_takes_the_place_of_its_original_only_by_name(catalog, drive):
+    copy = shutil.copytree(drive, drive.with_name("copy"))
+    rot(next(one for one in sorted(copy.rglob("*")) if one.is_file()))
+    catalog.load(copy)
+    shutil.rmtree(drive)
+    with pytest.raises(ConflictError, match="has other bytes at 1 path"):
+        catalog.retire_volume("drive")
+    assert not catalog.audit("copy", quick=True).passed
+    catalog.audit("copy", accept="differs")
+    catalog.retire_volume("drive")
+    assert catalog.audit().passed

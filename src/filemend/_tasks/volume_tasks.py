@@ -165,6 +165,15 @@ class RetireVolume(_VolumeTask, frozen=True):
         if not (self._is_loaded(store) or store.volumes.files_of(self.volume, after=0, limit=1)):
             raise ConflictError(f"The volume {self.name} is retired already, or not loaded.")
         others = {one.id: one for one in succession(store, volume)}
+        for heir in (
+            store.volumes.layout().by_id[one.id] for one in others.values() if not one.mirror_of
+        ):
+            if differs := store.mirrors.counts(heir)["differs"]:
+                raise ConflictError(
+                    f"The mirror {heir.name} would take the place of {self.name}, but has other "
+                    f"bytes at {counted(differs, 'path')}. `filemend audit {heir.name} --quick` "
+                    "lists them. Repair them first, or take them with `--accept differs`."
+                )
         for one in inner:
             others[one.id] = replace(others.get(one.id, one), within=volume.within)
         notes = [f"The volume {one.name}, which lies within it, stays loaded." for one in inner]

@@ -74,7 +74,7 @@ class Presence(Struct, frozen=True):
             f"Connect it. {shelf * (not self.volume.is_removable)}"
             f"{refill * (self.reason in (_EMPTY, _NEARLY_EMPTY, _OTHER_DISK))}"
             f"If its files have moved, run `filemend volume move {name} PATH`. "
-            f"If it is gone for good, give it up with `filemend volume retire {name}`."
+            "If it is gone for good, give it up with `filemend volume retire VOLUME`."
         )
 
 

@@ -117,6 +117,18 @@ class Survey:
                 claimed.append(found)
         return claimed
 
+    def require_unmoved(self, address: str, identity: Identity) -> None:
+        """As a second volume, a folder that was renamed would take its damage for the truth."""
+        for one in self.volumes.values():
+            is_same = one.identity and one.identity.is_same_folder(identity)
+            is_elsewhere = is_same and normal_form(one.address) != normal_form(address)
+            if is_elsewhere and not self.presence(one).anchor:
+                raise InputError(
+                    f"{shown(address)} is the volume {one.name}, which was at "
+                    f"{shown(one.address)}. Say so first, with `filemend volume move {one.name} "
+                    "PATH`, or retire that volume."
+                )
+
     def _claim(self, address: str, *, is_mount: bool = False) -> Presence:
         identity, address = _identity(address), address.rstrip("/")
         holder = self.holder(address)
@@ -136,6 +148,8 @@ class Survey:
             )
         there = self._store.volumes.layout().at(address)
         known = (one for one in there if self._was_made_of(one, identity))
+        if not is_mount:
+            self.require_unmoved(address, identity)
         with self._store.writing():
             volume = next(known, None) or self._create(address, identity, outer)
             self.volumes[volume.id] = volume

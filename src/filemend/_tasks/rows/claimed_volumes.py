@@ -143,6 +143,8 @@ class ClaimedVolumes:
             if holder and anchor and not (is_apart or anchor.identity.contradicts(identity)):
                 yield holder
                 continue
+            if address == folder:
+                self._survey.require_unmoved(address.rstrip("/"), identity)
             volume = StoredVolume(
                 id=0, name=shown(address), address=address.rstrip("/"), identity=identity
             )
