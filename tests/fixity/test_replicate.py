@@ -421,3 +421,10 @@ def test_a_lost_file_that_is_outdated_anyway_is_just_written(own):
     own.catalog.audit(accept=["edited"])
     assert replicated(own) == {"written": 1}
     assert own.catalog.audit().passed
+
+
+def test_no_size_is_told_that_leaves_out_a_payload(filemend):
+    make_bag(filemend.folder / "bags/one", {"large": "x" * 50_000})
+    filemend("load", "bags")
+    assert "To copy: 5 files, 50." in filemend("replicate", "bags", "copy", "--dry-run").stdout
+    assert "Copied 5 files.\n" in filemend("replicate", "bags", "copy").stdout

@@ -81,7 +81,9 @@ def test_a_file_that_has_only_moved_makes_no_other_suspect(catalog, drive):
     (drive / "papers").rename(drive / "works")
     (drive / "vault").write_bytes(LOCKED)
     assert set(new_findings(catalog).values()) == {"new"}
-    assert "conflict" not in catalog.load(drive).counts
+    job = catalog.load(drive)
+    assert "conflict" not in job.counts
+    assert any(one.startswith("2 files may have moved") for one in job.notes)
 
 
 def move_and_rot(old, new, *, nanoseconds=None):

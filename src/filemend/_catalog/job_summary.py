@@ -119,7 +119,7 @@ def _deeds(job: Job) -> Iterator[_Deed]:
             verb, noun = ("write", "correction") if job.kind == PUSH else ("take back", "write")
             yield _Deed(verb, counted(written, noun))
     elif job.kind in (REPLICATE, FILL_MIRROR):
-        yield from _copies(counts, effects["added_bytes"])
+        yield from _copies(counts, 0 if effects["added_unsized"] else effects["added_bytes"])
     elif effects:
         yield from _changes_of_state(job.kind, effects)
         yield from _revisions(job.kind, effects)

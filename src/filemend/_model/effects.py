@@ -30,6 +30,7 @@ Effect = Literal[
     "retyped",
     "added_locations",
     "added_bytes",
+    "added_unsized",
     "removed_locations",
 ]
 
@@ -81,6 +82,9 @@ def _of_locations(edits: EditBatch) -> Counter[Effect]:
         effects["added_locations"] = sum(map(len, added))
         sized = compress(zip(edits.after["size"], added), edits.after["size"])
         effects["added_bytes"] = sum(size for size, some in sized for one in some if not one.link)
+        if None in edits.after["size"]:
+            pairs = zip(edits.after["size"], added)
+            effects["added_unsized"] = sum(len(some) for size, some in pairs if size is None)
     if details.has("removed_locations"):
         effects["removed_locations"] = sum(map(len, details["removed_locations"]))
     return effects

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
+from pathlib import Path
 from typing import ClassVar
 
 from filemend._engine.task import Run, WorkSize
@@ -215,7 +216,7 @@ class _Needs:
                 or (model.file in met and self._selection.locations_among([model]))
                 or self._package_of(one) in self._whole_packages
             ):
-                yield one, sizes.get(model.file) or 0
+                yield one, sizes.get(model.file) or _size_of(str(model.path))
 
     def _package_of(self, difference: Difference) -> str | None:
         package = difference.original and self._packages.holding(str(difference.original.path))
@@ -271,6 +272,13 @@ class _Needs:
     def _locations(self, volumes: list[StoredVolume]) -> Iterator[list[StoredLocation]]:
         filters = (LocationFilter(volume=one.id) for one in volumes)
         return chain.from_iterable(map(self._store.locations.select, filters))
+
+
+def _size_of(path: str) -> int:
+    """The catalog lacks those of a package's payload until it is backfilled."""
+    with suppress(OSError):
+        return 0 if is_remote(path) else Path(path).stat().st_size
+    return 0
 
 
 def _size_on_disk(path: str) -> int:

@@ -18,7 +18,7 @@ from filemend._model.digests import OPTIONAL_ALGORITHMS
 from filemend._model.file import File
 from filemend._model.folder_map import FolderMap
 from filemend._model.location import PLAIN_FOLDER, LocationFilter, Root, folders_above, is_under
-from filemend._model.messages import Notice, Progress, printable
+from filemend._model.messages import Notice, Progress, counted, printable
 from filemend._model.observation import Observation
 from filemend._rules.exclusions import is_excluded, patterns_within
 from filemend._rules.file_times import is_same_time
@@ -144,6 +144,11 @@ class FolderReader:
         self._volumes.require_online(self._volumes.tests)
         self._volumes.remember(roots, volumes)
         self._volumes.report(volumes)
+        if moved := self._suspects.moved:
+            self._run.notes.append(
+                f"{counted(moved, 'file')} may have moved, but a load keeps the old paths, which "
+                "are then missing. To take in moves, undo this job and run `filemend audit`."
+            )
 
     def _new_roots(self) -> Iterator[Root]:
         earlier: dict[int, list[Root]] = {}

@@ -64,6 +64,8 @@ class SuspectRows(ExitStack):
         self._store = run.store
         self._path = run.folder / "suspects.sqlite"
         self._holds_any = self._is_any_gone = False
+        # How many of the new paths have the bytes of a location that is absent.
+        self.moved = 0
 
     def holds_back(self, seen: Observation, volume: int) -> bool:
         """Must be asked of each file that is at a new path in a volume that had files."""
@@ -72,7 +74,10 @@ class SuspectRows(ExitStack):
         self._search_for(path)
         # To look into an object takes requests, so that waits until it has a forerunner.
         is_doubtful = may_be_garbled(seen) and (is_remote(path) or is_garbled_at(path))
-        if not is_doubtful and (self._has_moved(seen) or not self._rotted(seen, volume)):
+        if self._has_moved(seen):
+            self.moved += 1
+            return False
+        if not (is_doubtful or self._rotted(seen, volume)):
             return False
         if len(self._store.files.with_digests(digests_in(Table.of(Observation, [seen])))):
             return False
