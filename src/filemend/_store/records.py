@@ -203,10 +203,13 @@ class ScanStep(NamedTuple):
     end: int
 
 
+# A new file is `undeclared` if a manifest or a sidecar does not want its bytes there.
+StrayKind = Literal["suspect", "undeclared", "fault"]
+
+
 class Stray(NamedTuple):
     id: int
     volume: StoredVolume
     path: str
-    # Otherwise it lies in a package that does not list it.
-    is_suspect: bool
+    kind: StrayKind
     since: str

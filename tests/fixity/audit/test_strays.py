@@ -1,11 +1,13 @@
-"""New files that stay open findings: suspects, and what a package does not list."""
+"""Open findings that no location shows: suspect and undeclared files, and packages' faults."""
 
 import random
+import shutil
 
 import pytest
 
+from filemend import JobOptions
 from tests.support.buckets import pdf
-from tests.support.packages import make_bag
+from tests.support.packages import PAYLOAD, digest, make_bag
 
 NOISE = random.Random(2).randbytes(9000)
 USUAL = "edited,missing,moved,new"
@@ -68,3 +70,105 @@ def test_a_file_that_its_bag_does_not_list_is_open_and_any_other_new_file_is_not
     assert "1 finding is open" in drive.sample.filemend("status", "--check", status=3).stdout
     (drive.path / "bag/data/stray").unlink()
     assert (drive.findings(), still_open(drive)) == ([("new", "plain")], 0)
+
+
+@pytest.fixture
+def bags(drive):
+    make_bag(drive.path / "first", {"one": "in the first bag"})
+    drive.load({})
+    return drive
+
+
+@pytest.mark.parametrize("algorithm", ["md5", "sha512"])
+@pytest.mark.parametrize("is_shown", [False, True])
+def test_damage_in_a_new_bag_is_not_accepted_as_new(bags, algorithm, is_shown):
+    make_bag(bags.path / "second", algorithms=[algorithm])
+    bags.rot("second/data/a.txt")
+    assert ("changed", "second/data/a.txt") in bags.findings()
+    bags.findings(accept=USUAL, **({"from_audit": bags.audit.id} if is_shown else {}))
+    assert (bags.audit.passed, still_open(bags)) == (False, 1)
+    listed = {one.path for _, one in bags.catalog.iter_locations()}
+    assert str(bags.path / "second/data/sub/b.txt") in listed
+    assert str(bags.path / "second/data/a.txt") not in listed
+    bags.findings(quick=True)
+    assert still_open(bags) == 1
+
+    bags.put({"second/data/a.txt": PAYLOAD["a.txt"]})
+    bags.findings(accept="new")
+    assert (bags.audit.passed, still_open(bags)) == (True, 0)
+
+
+def test_a_new_file_that_contradicts_its_sidecar_is_not_accepted(drive):
+    drive.load({"kept": "kept"})
+    drive.put({"a.wav": "other", "a.wav.md5": f"{digest('md5', 'right')}  a.wav\n"})
+    for options in {"accept": USUAL}, {"quick": True}:
+        drive.findings(**options)
+        assert (drive.audit.passed, still_open(drive)) == (False, 1)
+    drive.put({"a.wav": "right"})
+    drive.findings(accept="new")
+    assert (drive.audit.passed, still_open(drive)) == (True, 0)
+
+
+def test_the_first_bag_in_a_plain_folder_is_left_to_a_load(drive):
+    drive.load({"kept": "kept"})
+    make_bag(drive.path / "bag")
+    drive.rot("bag/data/a.txt")
+    drive.put({"note": "new"})
+    drive.findings(accept=USUAL)
+    assert (drive.audit.accepted, drive.audit.passed) == (1, False)
+    assert any("bag is a new package" in one for one in drive.audit.notes)
+    drive.catalog.load(drive.path)
+    assert drive.findings() == [("changed", "bag/data/a.txt")]
+
+
+def test_a_file_that_is_added_to_a_bag_loaded_as_a_folder_is_accepted(drive):
+    make_bag(drive.path / "bag")
+    drive.load({}, as_folder=True)
+    drive.put({"bag/data/more": "more"})
+    drive.findings(accept="new")
+    assert drive.audit.passed
+
+
+@pytest.mark.parametrize("damage", ["rot", "emptied"])
+def test_damage_in_a_renamed_bag_is_known_by_its_manifest_and_repaired(bags, damage):
+    make_bag(bags.path / "second")
+    bags.load({"empty": ""})
+    bags.catalog.replicate("drive", bags.path.with_name("mirror"))
+    (bags.path / "second").rename(bags.path / "renamed")
+    name = "renamed/data/a.txt"
+    bags.rot(name) if damage == "rot" else bags.edit(name, "")
+    found = bags.findings()
+    assert [one for one in found if one[0] != "moved"] == [("changed", name)]
+    bags.findings(accept=USUAL)
+    assert (bags.audit.passed, still_open(bags)) == (False, 1)
+    assert [one.outcome for one in bags.catalog.repair()] == ["restored"]
+    assert (bags.path / name).read_text() == PAYLOAD["a.txt"]
+    assert not (bags.path / "second").exists()
+    assert (bags.findings(), bags.audit.passed) == ([], True)
+
+
+@pytest.mark.parametrize("ending", ["mended", "removed"])
+def test_a_fault_without_a_location_stays_open_until_its_package_is_right(bags, ending):
+    make_bag(bags.path / "second")
+    (bags.path / "second/data/a.txt").unlink()
+    bags.findings(accept="new")
+    assert (bags.audit.passed, still_open(bags)) == (False, 1)
+    for options in {"quick": True}, {"older_than": "1d"}, {"budget": "1B"}, {}:
+        bags.findings(**options)
+        assert (bags.audit.passed, still_open(bags)) == (False, 1)
+    if ending == "mended":
+        bags.put({"second/data/a.txt": PAYLOAD["a.txt"]})
+    else:
+        shutil.rmtree(bags.path / "second")
+    bags.findings(accept=USUAL, options=JobOptions(dry_run=True))
+    assert still_open(bags) == 1
+    bags.findings(accept=USUAL)
+    assert (bags.audit.passed, still_open(bags)) == (True, 0)
+
+
+def test_accepting_an_edited_manifest_does_not_pass_a_bag_that_it_makes_invalid(bags):
+    (bags.path / "first/tagmanifest-md5.txt").unlink()
+    bags.findings(accept="missing")
+    bags.edit("first/manifest-md5.txt", f"{digest('md5', 'other')}  data/one\n")
+    bags.findings(accept="edited")
+    assert (bags.audit.passed, still_open(bags)) == (False, 1)

@@ -1,12 +1,13 @@
 """The part of one volume that an audit covers, and the rules that hold for its paths."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from filemend._engine.work_folders import OwnFiles
 from filemend._fixity.audit.sightings import Expected, Seen
@@ -91,6 +92,8 @@ class Area:
     _roots: dict[str, tuple[Root, "Packages | None"]] = field(default_factory=dict)
     _last_asked: tuple[str, bool] = "", False
     _last_opened: tuple[str, bool] = "", False
+    _last_compared: tuple[Seen | None, str | None] = None, None
+    _unloaded: dict[str, "Packages"] = field(default_factory=dict)
 
     def add_root(self, root: Root) -> None:
         packages = None
@@ -162,6 +165,10 @@ class Area:
         packages = self._rules_at(path)[1] if self.has_packages else None
         return packages.holding(path) if packages else None
 
+    def package_at(self, path: str) -> "Package | None":
+        """That of a fault, whose path may be the package's own."""
+        return self.package_holding(path) or self.package_holding(f"{path}/")
+
     def is_unfetched(self, path: str) -> bool:
         """Whether it is absent, and its bag lets it be."""
         if not (package := self.package_holding(path)):
@@ -226,6 +233,45 @@ class Area:
             return file
         declared = package.declared(package.name_of(path))
         return replace(file, **{n: None for n in ALGORITHMS if getattr(file, n) != declared.get(n)})
+
+    def declared_at(self, path: str) -> dict[str, str]:
+        """The digests that a manifest or a sidecar gives for the path, by their algorithms."""
+        if package := self.package_holding(path):
+            return package.declared(package.name_of(path))
+        from filemend._sources.packages.sidecar_files import declared_beside
+
+        is_cheap = self.root_at(path) and not is_remote(path)
+        return {one.algorithm: one.hex for one in declared_beside(path)} if is_cheap else {}
+
+    def contradiction(self, seen: Seen) -> str | None:
+        """How the bytes of a plain file differ from what is declared there, if they were read."""
+        path, found = str(seen.place.path), asdict(seen.observation)
+        if seen.place.offset is not None or not digests_of(seen.observation):
+            return None
+        if self._last_compared[0] is not seen:
+            declared, reason = self.declared_at(path), None
+            if declared and not self.leaves_package(path):
+                from filemend._sources.packages.package import difference
+                from filemend._sources.packages.trees import tree_at
+
+                if lacking := [name for name in declared if not found.get(name)]:
+                    with suppress(OSError):
+                        found |= tree_at(path).digests(path, lacking)
+                reason = difference(found, declared)
+            self._last_compared = seen, reason
+        return self._last_compared[1]
+
+    def unloaded_package_at(self, path: str) -> str | None:
+        """The folder of a package that holds the path, where none was when that was loaded."""
+        root = self.root_at(path)
+        if not root or root.kind != PLAIN_FOLDER or is_remote(path):
+            return None
+        if root.path not in self._unloaded:
+            from filemend._sources.packages.discovery import Packages
+
+            self._unloaded[root.path] = Packages(root)
+        package = self._unloaded[root.path].holding(path)
+        return package.path if package else None
 
     def is_undeclared(self, path: str) -> bool:
         """Whether it lies in a package whose manifests do not list it."""

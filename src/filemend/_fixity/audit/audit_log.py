@@ -38,12 +38,12 @@ from filemend._model.fixity import (
     RecordedFinding,
 )
 from filemend._model.history import now
-from filemend._model.location import FAILED, Location, Result, normal_form
+from filemend._model.location import FAILED, Location, LocationFilter, Result, normal_form
 from filemend._model.messages import Notice, Progress, Watcher, counted, printable
 from filemend._rules.observation_rules import digests_of
 from filemend._sources.damage import ARCHIVED_OBJECT, ChangedError, Skipped
 from filemend._sources.storage.addresses import shown
-from filemend._store.records import FolderAccess, StoredLocation, StoredVolume
+from filemend._store.records import FolderAccess, StoredLocation, StoredVolume, StrayKind
 from filemend._store.sql.sql_store import SqlStore
 
 _MOST_UNCOMMITTED = 5000
@@ -63,8 +63,8 @@ class _Uncommitted(Struct):
     unfetched: list[int] = []
     # By a volume's id.
     access: dict[int, tuple[StoredVolume, dict[str, FolderAccess]]] = {}
-    # The volume and path of a new file, whether it is a stray, and whether it is suspect.
-    new: list[tuple[StoredVolume, str, bool, bool]] = []
+    # Each with its volume and path. None for a new file that is no stray.
+    strays: list[tuple[StoredVolume, str, StrayKind | None]] = []
     weight: float = 0
 
 
@@ -93,11 +93,14 @@ class AuditLog:
         self._had_strays = store.strays.any()
         # The numbers of the locations that a quick audit has found at another path.
         self.moved: set[int] = set()
+        # The ids of the strays that are faults which their packages no longer have.
+        self.settled_faults: set[int] = set()
         self._now = now()
         self._started = time.monotonic()
         self._commit_at = self._started + _LEAST_SECONDS_BETWEEN_COMMITS
         self._done = 0
         self._last_notice = ""
+        self._last_package = "", False
         self._named_workers: set[tuple[str, int]] = set()
         self.unread = unread
         self.counts: Counter[str] = Counter()
@@ -229,18 +232,46 @@ class AuditLog:
             expected.location.number if expected else seen
         )
         # Asking may take a look at the disk.
-        can_accept = (is_offered or is_known) and self._can_accept(expected, seen)
+        can_accept = (is_offered or is_known) and self._can_accept(verdict, expected, seen)
+        is_harmless = can_accept and finding.kind in ("new", "moved")
+        if verdict == "new" and place.offset is None:
+            self._note_new(area, str(place.path), seen, cause, can_accept)
+            can_accept = can_accept and not self._awaits_load(area, str(place.path))
         found = Found(finding, expected, seen) if is_offered and can_accept else Found(finding)
-        if verdict == "new" and place.offset is None and area.is_own_place:
-            is_stray = bool(cause) or not can_accept
-            if is_stray or self._had_strays:
-                self._held.new.append((area.volume, str(place.path), is_stray, bool(cause)))
-        self._add(found, _recorded(finding, place, expected, seen, is_known and can_accept))
+        recorded = _recorded(finding, place, expected, seen, is_known and can_accept)
+        self._add(replace(found, is_harmless=is_harmless), recorded)
         if expected and has_moved and self._is_quick:
             self.moved.add(expected.location.number)
         result = cause if cause and verdict == "changed" else verdict
         if expected and is_check and result in FAILED:
             self.note_check(expected, cast("Result", result), seen)
+
+    def _note_new(
+        self, area: Area, path: str, seen: Seen | None, cause: Cause | None, is_declared: bool
+    ) -> None:
+        kind: StrayKind | None = "suspect" if cause else None if is_declared else "undeclared"
+        # Bytes that were not read may be those that contradict what is declared.
+        is_unknown = seen and not digests_of(seen.observation) and not kind
+        if kind or (self._had_strays and not (is_unknown and area.declared_at(path))):
+            self.note_stray(area, path, kind)
+
+    def note_stray(self, area: Area, path: str, kind: StrayKind | None) -> None:
+        if area.is_own_place:
+            self._held.strays.append((area.volume, path, kind))
+
+    def _awaits_load(self, area: Area, path: str) -> bool:
+        """Accepting a first package would take its files without a look at its manifests."""
+        if not (folder := area.unloaded_package_at(path)):
+            return False
+        if self._last_package[0] != folder:
+            # One that has locations was loaded as a plain folder on purpose.
+            is_new = not self._store.locations.count(LocationFilter(folder), limit=1)
+            self._last_package = folder, is_new
+            if is_new:
+                self.note_settled(
+                    f"{shown(folder)} is a new package, so take it in with `filemend load`."
+                )
+        return self._last_package[1]
 
     def repeat(self, finding: RecordedFinding, withheld: str | None = None) -> None:
         """A finding of an earlier audit, for which this one reads nothing."""
@@ -292,16 +323,20 @@ class AuditLog:
         self._held.weight += 1
         self._commit_if_due()
 
-    def fail(self, area: Area, path: str) -> None:
+    def fail(self, area: Area, path: str) -> bool:
         """The bytes at a path are not as its package declares, whatever the catalog says.
 
         They may be the catalog's own, so none are noted as found, and `repair` replaces none.
+        Gives whether a location lists the path.
         """
-        for holding in (one for one in area.holdings if one.is_in_place):
-            self._held.checked += (
-                replace(location, checked=now(), result="corrupt", is_confirmed=False, found=None)
-                for location in self._store.locations.at(path, holding.volume.id)
-            )
+        volumes = (one.volume.id for one in area.holdings if one.is_in_place)
+        failed = [
+            replace(location, checked=now(), result="corrupt", is_confirmed=False, found=None)
+            for volume in volumes
+            for location in self._store.locations.at(path, volume)
+        ]
+        self._held.checked += failed
+        return bool(failed)
 
     def skip(self, why: str) -> None:
         self.skipped[why] += 1
@@ -349,11 +384,11 @@ class AuditLog:
                 store.audits.note_unfetched(held.unfetched)
                 for volume, folders in held.access.values():
                     store.folders.note_access(volume, folders)
-                for volume, path, is_stray, is_suspect in held.new:
-                    if is_stray:
-                        store.strays.note(volume, path, is_suspect=is_suspect)
+                for volume, path, kind in held.strays:
+                    if kind:
+                        store.strays.note(volume, path, kind)
                     else:
-                        store.strays.forget_at(volume, path)
+                        store.strays.forget_new(volume, path)
         pause = (time.monotonic() - self._started) / 2
         pause = min(max(pause, _LEAST_SECONDS_BETWEEN_COMMITS), _MOST_SECONDS_BETWEEN_COMMITS)
         self._commit_at = time.monotonic() + pause
@@ -363,14 +398,22 @@ class AuditLog:
         if self._held.weight >= _MOST_UNCOMMITTED or time.monotonic() >= self._commit_at:
             self.commit()
 
-    def _can_accept(self, expected: Expected | None, seen: Seen | None) -> bool:
+    def _can_accept(
+        self, verdict: FindingKind, expected: Expected | None, seen: Seen | None
+    ) -> bool:
         """No edit of the catalog settles what a package's manifests contradict."""
         areas = self._scope.areas
         if expected and areas[expected.area].is_declared(expected.path, expected.file):
             return False
         if seen and areas[seen.area].is_faulty_container(expected, seen):
             return False
-        return not (seen and areas[seen.area].is_undeclared(str(seen.place.path)))
+        if not seen:
+            return True
+        area, path = areas[seen.area], str(seen.place.path)
+        if area.contradiction(seen):
+            # The move of a corrupt file takes the declared bytes there, and not those seen.
+            return bool(verdict == "moved" and expected and area.is_declared(path, expected.file))
+        return not area.is_undeclared(path)
 
     def _add(self, found: Found, recorded: RecordedFinding | None = None) -> None:
         self._scratch.add_finding(found)

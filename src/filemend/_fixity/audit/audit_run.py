@@ -176,6 +176,7 @@ class AuditRun:
             is_reported=is_reported,
             is_cleared=is_cleared,
             has_finding=has_finding,
+            settled_faults=log.settled_faults,
             may_write=log.is_recorded,
         )
         notes = *log.notes, *self._omitted, *named

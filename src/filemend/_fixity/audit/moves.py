@@ -4,8 +4,9 @@ import os
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache, partial
-from itertools import compress, product
+from itertools import chain, compress, product
 from operator import not_
+from typing import Any
 
 from filemend._fixity.audit.area import Area
 from filemend._fixity.audit.audit_log import AuditLog
@@ -15,6 +16,7 @@ from filemend._fixity.audit.scope import Scope
 from filemend._fixity.audit.scratch_db import Loose, Lost, Scratch, base_of
 from filemend._fixity.audit.sightings import Absent, Expected, Seen
 from filemend._fixity.audit.surroundings import AuditSurroundings
+from filemend._model.digests import ALGORITHMS
 from filemend._model.file import File
 from filemend._model.fixity import INTACT, Cause
 from filemend._model.location import LocationFilter, normal_form
@@ -121,6 +123,8 @@ class Moves:
                     cause: Cause | None = None
                     if not holders and (sign := self._suspicion(area, seen)):
                         cause, reason = "suspect", sign
+                    elif against := area.contradiction(seen):
+                        reason = f"{against}; `filemend load` catalogs what is declared"
                     self._log.find(
                         "new", area, seen.place, None, seen, ident=ident, reason=reason, cause=cause
                     )
@@ -279,14 +283,28 @@ class Moves:
         if seen.place.offset is not None or not digests_of(seen.observation):
             return
         place, around = seen.place, self._around(self._scope.areas[seen.area])
-        gone = moved_and_corrupt(str(place.path), seen.observation.size, place.modified, around)
-        if gone is None:
-            return
-        entry = self._scratch.absent_at([gone.row])[gone.row].expected
-        if clash(entry.file, seen.observation) and not self._holders([seen])[0]:
-            self._scratch.remove([(gone.row, row)])
+        if (lost := self._absent_as_declared(seen)) is None:
+            gone = moved_and_corrupt(str(place.path), seen.observation.size, place.modified, around)
+            if gone is None or self._holders([seen])[0]:
+                return
+            lost = gone.row
+        entry = self._scratch.absent_at([lost])[lost].expected
+        if clash(entry.file, seen.observation):
+            self._scratch.remove([(lost, row)])
             if entry.location.number not in self._unreported:
                 self._log.find_moved_and_corrupt(entry, seen)
+
+    def _absent_as_declared(self, seen: Seen) -> int | None:
+        """The row of one whose bytes a manifest wants where there are others."""
+        area, path = self._scope.areas[seen.area], str(seen.place.path)
+        if not area.contradiction(seen):
+            return None
+        declared = area.declared_at(path)
+        kept: dict[str, Any] = {one: declared[one] for one in ALGORITHMS if one in declared}
+        files = holders_of(self._store, [Observation(**kept)])[0] if kept else []
+        base = normal_form(path).rpartition("/")[2]
+        rows = (self._scratch.absent_holding(digests_of(one)[0], base) for one in files)
+        return next(chain.from_iterable(rows), None)
 
     def _holders(self, unlisted: Sequence[Seen]) -> list[list[StoredFile]]:
         return holders_of(self._store, [seen.observation for seen in unlisted])

@@ -1,6 +1,6 @@
 """What is open in an audit's scope, whichever run found it: failed locations, and strays."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing
 from itertools import chain
 
@@ -9,11 +9,16 @@ from filemend._fixity.audit.scope import Scope
 from filemend._fixity.audit.sightings import Absent, status_at
 from filemend._model.health import OpenFindings
 from filemend._model.location import FAILED, Location, LocationFilter, is_under
-from filemend._store.records import StoredLocation, Stray
+from filemend._store.records import StoredLocation, Stray, StrayKind
 from filemend._store.sql.sql_store import SqlStore
 
 _MOST_NAMED = 10
 _AT_A_TIME = 1000
+_STILL: dict[StrayKind, str] = {
+    "suspect": "Still there, and suspect",
+    "undeclared": "Still there, and not as its package or sidecar declares",
+    "fault": "Still a fault of its package, at the last check",
+}
 
 
 def open_in(
@@ -23,6 +28,7 @@ def open_in(
     is_reported: Callable[[StoredLocation], bool],
     is_cleared: Callable[[StoredLocation], bool],
     has_finding: Callable[[Location], bool],
+    settled_faults: Collection[int],
     may_write: bool,
 ) -> tuple[OpenFindings, list[str]]:
     """With sentences for those that this audit has not reported.
@@ -43,21 +49,22 @@ def open_in(
             else:
                 unnamed += 1
         total += OpenFindings(count=count, since=found.since if count else None)
-    for stray in _strays(store, scope, may_write):
+    for stray in _strays(store, scope, settled_faults, may_write):
         total += OpenFindings(count=1, since=stray.since)
         if has_finding(place := Location(path=stray.path)):
             continue
         if len(named) < _MOST_NAMED:
-            what = "suspect" if stray.is_suspect else "in a package that does not list it"
-            named.append(f"Still there, and {what}: {place}")
+            named.append(f"{_STILL[stray.kind]}: {place}")
         else:
             unnamed += 1
     more = f"So are {unnamed:,} more. `filemend report` counts them by kind."
     return total, named + [more] * bool(unnamed)
 
 
-def _strays(store: SqlStore, scope: Scope, may_write: bool) -> Iterator[Stray]:
-    """Those that have gone, or that the catalog now lists or leaves out, are forgotten."""
+def _strays(
+    store: SqlStore, scope: Scope, settled_faults: Collection[int], may_write: bool
+) -> Iterator[Stray]:
+    """Those that are settled are forgotten."""
     areas = [one for one in scope.covered if one.is_own_place]
     volumes, after = {one.volume.id for one in areas} | {one.id for one, _ in scope.unseen}, 0
     while some := store.strays.page(volumes, after=after, limit=_AT_A_TIME):
@@ -71,11 +78,7 @@ def _strays(store: SqlStore, scope: Scope, may_write: bool) -> Iterator[Stray]:
                     yield stray
             elif area.is_excluded(path):
                 continue
-            elif (
-                area.is_left_out(path)
-                or store.locations.at(path, id)
-                or isinstance(status_at(path), Absent)
-            ):
+            elif stray.id in settled_faults or _has_lapsed(store, area, stray):
                 settled.setdefault(area, []).append(stray)
             else:
                 yield stray
@@ -85,6 +88,16 @@ def _strays(store: SqlStore, scope: Scope, may_write: bool) -> Iterator[Stray]:
             elif may_write:
                 with store.writing():
                     store.strays.forget([one.id for one in strays])
+
+
+def _has_lapsed(store: SqlStore, area: Area, stray: Stray) -> bool:
+    """A new file has gone or is listed now, a fault's package has gone, or either is left out."""
+    path = stray.path
+    if area.is_left_out(path):
+        return True
+    if stray.kind == "fault":
+        return not area.package_at(path)
+    return bool(store.locations.at(path, stray.volume.id)) or isinstance(status_at(path), Absent)
 
 
 def _parts(scope: Scope) -> Iterator[tuple[LocationFilter, Callable[[str], bool]]]:

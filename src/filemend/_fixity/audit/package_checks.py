@@ -1,6 +1,7 @@
 """Checks bags and OCFL objects for what the checks of their locations cannot show."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 from filemend._fixity.audit.area import Area
 from filemend._fixity.audit.audit_log import AuditLog
@@ -11,6 +12,7 @@ from filemend._model.fixity import Cause
 from filemend._model.location import Location, LocationFilter
 from filemend._model.messages import Progress, Watcher, counted, printable
 from filemend._sources.packages.package import UNLISTED, Fault, Package
+from filemend._store.records import Stray
 from filemend._store.sql.sql_store import SqlStore
 
 
@@ -73,29 +75,54 @@ class PackageChecks:
                     break
 
     def _check(self, area: Area, package: Package) -> None:
-        has_finding = self._scratch.has_finding
+        has_harm = self._scratch.has_harm
         package.read()
         self._without_tag_files += area.lacks_tag_files(package, self._due.lists)
-        faults = [one for one in package.faults if not has_finding(one.path.rstrip("/"))]
+        faults = [one for one in package.faults if not has_harm(one.path.rstrip("/"), but="edited")]
         faults += self._payload_faults(area, package)
+        manifests = [package.path_of(name) for name in package.sources]
         # What a damaged manifest declares is no evidence against another file.
-        if any(has_finding(package.path_of(name)) for name in package.sources):
+        if any(has_harm(path, but="edited") for path in manifests):
             faults = [one for one in faults if one.verdict == "unreadable"]
-        total = package.total_fault()
-        if (faults or total) and not self._scope.is_online(area):
-            return
-        for fault in dict.fromkeys(faults):
-            self._report(area, fault)
         # Any damage to the payload puts the total wrong, too.
-        if total and not (has_finding(package.path_of("data")) or has_finding(total.path)):
-            self._report(area, total)
+        total = None if faults else package.total_fault()
+        if total and not (
+            has_harm(package.path_of("data"), but="edited") or has_harm(total.path, but="edited")
+        ):
+            faults.append(total)
+        if faults and not self._scope.is_online(area):
+            return
+        is_edited = any(map(has_harm, manifests))
+        for fault in dict.fromkeys(faults):
+            self._report(area, fault, is_proof=not is_edited)
+        if not self._is_quick:
+            self._settle_earlier(area, package, {one.path.rstrip("/") for one in faults})
 
-    def _report(self, area: Area, fault: Fault) -> None:
+    def _report(self, area: Area, fault: Fault, *, is_proof: bool) -> None:
+        """It stays open, by a location's check if it `is_proof` against that, or else by itself."""
         cause: Cause | None = "corrupt" if fault.verdict == "changed" else None
-        place = Location(path=fault.path.rstrip("/"))
-        self._log.find(fault.verdict, area, place, reason=fault.reason, cause=cause)
-        if cause:
-            self._log.fail(area, fault.path)
+        path = fault.path.rstrip("/")
+        self._log.find(fault.verdict, area, Location(path=path), reason=fault.reason, cause=cause)
+        if fault.verdict != "new" and not (cause and is_proof and self._log.fail(area, fault.path)):
+            self._log.note_stray(area, path, "fault")
+
+    def _settle_earlier(self, area: Area, package: Package, faulty: set[str]) -> None:
+        earlier = self._earlier.pop((area.volume.id, package.path), ())
+        self._log.settled_faults.update(one.id for one in earlier if one.path not in faulty)
+
+    @cached_property
+    def _earlier(self) -> dict[tuple[int, str], list[Stray]]:
+        """The faults that earlier audits have left open, by their volumes and packages."""
+        found: dict[tuple[int, str], list[Stray]] = {}
+        for area in (one for one in self._scope.covered if one.is_own_place):
+            for one in self._store.strays.page([area.volume.id]):
+                if (
+                    one.kind == "fault"
+                    and area.covers(one.path)
+                    and (package := area.package_at(one.path))
+                ):
+                    found.setdefault((area.volume.id, package.path), []).append(one)
+        return found
 
     def _payload_faults(self, area: Area, package: Package) -> Iterator[Fault]:
         """The catalog may lack a declared file or digest."""
@@ -112,7 +139,11 @@ class PackageChecks:
             if path in not_due or held.issuperset(declared.values()) or area.is_left_out(path):
                 continue
             is_excused = self._is_quick if name in package.files else name in package.optional
-            if is_excused or (held and scratch.has_finding(path)):
+            if (
+                is_excused
+                or (held and scratch.has_finding(path))
+                or scratch.has_harm(path, but="new")
+            ):
                 continue
             if isinstance(found := package.verify(name, declared), Fault):
                 yield found

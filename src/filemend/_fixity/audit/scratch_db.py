@@ -45,7 +45,7 @@ _SCHEMA = """
     CREATE INDEX unlisted_by_name ON unlisted (name);
     CREATE TABLE clue (content TEXT, unlisted INTEGER, PRIMARY KEY (content, unlisted))
         WITHOUT ROWID;
-    CREATE TABLE finding (name BLOB, entry BLOB);
+    CREATE TABLE finding (name BLOB, kind TEXT, entry BLOB);
     CREATE INDEX finding_by_name ON finding (name);
 """
 _ALIKE = """
@@ -75,6 +75,8 @@ class Found(Struct, frozen=True, gc=False):
     seen: Seen | None = None
     # False for a name that has only changed its Unicode form, which `--accept moved` records too.
     is_reported: bool = True
+    # It is new or has moved, and is as any manifest wants it.
+    is_harmless: bool = False
 
 
 class Absence(NamedTuple):
@@ -216,6 +218,12 @@ class Scratch:
         )
         return [row for (row,) in rows]
 
+    def absent_holding(self, content: str, base: str) -> list[int]:
+        """The row of one with some bytes, and if possible with a base name."""
+        sql = "SELECT rowid FROM absent WHERE content = ? AND size NOT NULL"
+        rows = self._rows(f"{sql} AND base = ? LIMIT 1", (content, os.fsencode(base)))
+        return [row for (row,) in rows or self._rows(f"{sql} LIMIT 1", [content])]
+
     def absent_named(self, path: str) -> list[int]:
         sql = "SELECT rowid FROM absent WHERE name = ? LIMIT 1"
         return [row for (row,) in self._rows(sql, [_name(Location(path=path))])]
@@ -297,14 +305,22 @@ class Scratch:
     def add_finding(self, entry: Found) -> None:
         finding = entry.finding
         name = _name(Location(path=finding.path, member=finding.member, offset=finding.offset))
-        row = name if entry.is_reported else None, _packed(entry)
-        self._db.execute("INSERT INTO finding VALUES (?, ?)", row)
+        kind = None if entry.is_harmless else finding.kind
+        row = name if entry.is_reported else None, kind, _packed(entry)
+        self._db.execute("INSERT INTO finding VALUES (?, ?, ?)", row)
 
     def has_finding(self, path: str) -> bool:
         """At the path, or under it."""
         sql = "SELECT 1 FROM finding WHERE name = ? OR name >= ? AND name < ? LIMIT 1"
         name = _name(Location(path=printable(path)))
         return bool(self._db.execute(sql, (name, name + b"/", name + b"0")).get)
+
+    def has_harm(self, path: str, *, but: str = "") -> bool:
+        """As `has_finding`, without those that are harmless or of one kind."""
+        where = "(name = ? OR name >= ? AND name < ?) AND kind <> ?"
+        name = _name(Location(path=printable(path)))
+        values = name, name + b"/", name + b"0", but
+        return bool(self._rows(f"SELECT 1 FROM finding WHERE {where} LIMIT 1", values))
 
     def has_finding_at(self, place: Location) -> bool:
         shown = Location(path=printable(str(place.path)), member=place.member, offset=place.offset)

@@ -22,14 +22,18 @@ def declaration_in(sidecar: str) -> tuple[str, Digest] | None:
 
 
 def is_declared_beside(path: str, digests: Iterable[str]) -> bool:
-    """Whether a sidecar with a usual name says that the path is to hold these bytes."""
+    """Whether a sidecar says that the path is to hold these bytes."""
+    return not {one.hex for one in declared_beside(path)}.isdisjoint(digests)
+
+
+def declared_beside(path: str) -> list[Digest]:
+    """By the sidecars with a usual name."""
     if not (is_remote(path) or os.access(path.rpartition("/")[0] or "/", os.F_OK)):
-        return False  # As for each file of a folder that has moved.
+        return []  # As for each file of a folder that has moved.
     sidecars = (f"{path}.{one}" for name in ALGORITHMS for one in (name, name.upper()))
     # Nearly all are absent, and failing to open them would slow an audit of many moved files.
     there = (one for one in sidecars if is_remote(one) or os.access(one, os.F_OK))
-    declared = {digest.hex for _, digest in filter(None, map(declaration_in, there))}
-    return not declared.isdisjoint(digests)
+    return [digest for _, digest in filter(None, map(declaration_in, there))]
 
 
 def contradiction(found: str, declared: Digest) -> str:

@@ -154,7 +154,8 @@ def time_of(microseconds: int) -> str:
 
 def _found_at(new: Location, removed: Sequence[Location]) -> str | None:
     """What an audit found stays with a location that changes its file, or that moves as it is."""
-    same = (one for one in removed if (one.result, one.modified) == (new.result, new.modified))
+    alike = [one for one in removed if one.result == new.result]
+    same = [one for one in alike if one.modified == new.modified] or alike
     return next((one.found for one in (new, *same) if isinstance(one, StoredLocation)), None)
 
 

@@ -420,14 +420,14 @@ CREATE TABLE written_copy (
     is_repair SMALLINT NOT NULL
 );
 
--- New files that stay open findings: they are suspect, or lie in a package that does not list them.
+-- Open findings that no location shows: a suspect or undeclared new file, or a package's fault.
 CREATE TABLE stray (
     id BIGINT PRIMARY KEY,
     volume BIGINT NOT NULL REFERENCES volume,
     -- What follows the volume's address, and its CRC-32.
     path BLOB NOT NULL,
     path_hash BIGINT NOT NULL,
-    is_suspect SMALLINT NOT NULL,
+    kind TEXT NOT NULL,
     since BIGINT NOT NULL
 );
 CREATE INDEX stray_by_path ON stray (volume, path_hash);

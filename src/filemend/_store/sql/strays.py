@@ -1,6 +1,7 @@
-"""Strays: the new files that stay open findings until they are removed or accepted.
+"""Strays: the open findings that no location shows.
 
-One is suspect, or lies in a package that does not list it. Any other new file harms nothing.
+A new file is one if it is suspect or undeclared, as any other harms nothing. So is a package's
+fault, which only the next check of that package settles.
 """
 
 import os
@@ -9,13 +10,13 @@ from zlib import crc32
 
 from filemend._model.health import OpenFindings
 from filemend._model.history import now
-from filemend._store.records import StoredVolume, Stray
-from filemend._store.sql.database import Database, Row, next_id, statements
+from filemend._store.records import StoredVolume, Stray, StrayKind
+from filemend._store.sql.database import NO_LIMIT, Database, Row, next_id, statements
 from filemend._store.sql.location_rows import microseconds, time_of
 from filemend._store.sql.volumes import SqlVolumes, relative
 
 _SQL = statements(__file__)
-_COLUMNS = "id", "volume", "path", "path_hash", "is_suspect", "since"
+_COLUMNS = "id", "volume", "path", "path_hash", "kind", "since"
 
 
 class SqlStrays:
@@ -36,29 +37,30 @@ class SqlStrays:
             if id in loaded
         }
 
-    def page(self, volumes: Iterable[int], *, after: int, limit: int) -> list[Stray]:
+    def page(self, volumes: Iterable[int], *, after: int = 0, limit: int = NO_LIMIT) -> list[Stray]:
         rows = self._db.rows(_SQL["page"], volumes=list(volumes), after=after, limit=limit)
         by_id = self._volumes.layout().by_id
         return [
-            Stray(id, by_id[at], by_id[at].address + os.fsdecode(path), bool(flag), time_of(since))
-            for id, at, path, flag, since in rows
+            Stray(id, by_id[at], by_id[at].address + os.fsdecode(path), kind, time_of(since))
+            for id, at, path, kind, since in rows
         ]
 
     def is_suspect(self, volume: StoredVolume, path: str) -> bool:
-        return any(is_suspect for _, is_suspect in self._at(volume, path))
+        return any(kind == "suspect" for _, kind in self._at(volume, path))
 
     # Within `writing`
 
-    def note(self, volume: StoredVolume, path: str, *, is_suspect: bool) -> None:
+    def note(self, volume: StoredVolume, path: str, kind: StrayKind) -> None:
         if known := self._at(volume, path):
-            self._db.run(_SQL["judge_again"], id=known[0][0], is_suspect=int(is_suspect))
+            if (known[0][1], kind) != ("fault", "undeclared"):
+                self._db.run(_SQL["judge_again"], id=known[0][0], kind=kind)
             return
         key, id = os.fsencode(relative(path, volume)), next_id(self._db, "stray")
-        row = id, volume.id, key, crc32(key), int(is_suspect), microseconds(now())
+        row = id, volume.id, key, crc32(key), kind, microseconds(now())
         self._db.insert("stray", _COLUMNS, [row])
 
-    def forget_at(self, volume: StoredVolume, path: str) -> None:
-        self.forget([id for id, _ in self._at(volume, path)])
+    def forget_new(self, volume: StoredVolume, path: str) -> None:
+        self.forget([id for id, kind in self._at(volume, path) if kind != "fault"])
 
     def forget(self, ids: list[int]) -> None:
         if ids:

@@ -2,16 +2,16 @@
 SELECT 1 FROM stray LIMIT 1;
 
 -- name: at
-SELECT id, is_suspect FROM stray WHERE volume = :volume AND path_hash = :hash AND path = :path;
+SELECT id, kind FROM stray WHERE volume = :volume AND path_hash = :hash AND path = :path;
 
 -- name: judge_again
-UPDATE stray SET is_suspect = :is_suspect WHERE id = :id;
+UPDATE stray SET kind = :kind WHERE id = :id;
 
 -- name: forget
 DELETE FROM stray WHERE id IN (SELECT value FROM integers(:ids) AS settled);
 
 -- name: page
-SELECT id, volume, path, is_suspect, since FROM stray
+SELECT id, volume, path, kind, since FROM stray
 WHERE id > :after AND volume + 0 IN (SELECT value FROM integers(:volumes) AS wanted)
 ORDER BY id
 LIMIT :limit;

@@ -92,7 +92,7 @@ _MEANINGS = {
     "missing": "The location is gone.",
     "moved": "The location is gone, and its bytes are at another path.",
     "new": "The catalog does not list this path.",
-    "stray": "It is new, and is suspect or lies in a package that does not list it.",
+    "stray": "It is new and suspect, or it is not as its package or sidecar declares.",
     "differs": "The mirror holds other bytes at this path than its original.",
     "lacking": "The original has this path, and the mirror has not.",
     "behind": "The mirror has yet to follow an accepted change of its original.",

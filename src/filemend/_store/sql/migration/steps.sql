@@ -154,7 +154,7 @@ CREATE TABLE stray (
     volume BIGINT NOT NULL REFERENCES volume,
     path BLOB NOT NULL,
     path_hash BIGINT NOT NULL,
-    is_suspect SMALLINT NOT NULL,
+    kind TEXT NOT NULL,
     since BIGINT NOT NULL
 );
 CREATE INDEX stray_by_path ON stray (volume, path_hash);
