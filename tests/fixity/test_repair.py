@@ -166,6 +166,14 @@ def test_a_lost_link_stays_one_while_its_target_waits_for_a_repair(own):
     assert str((own.drive / "link").readlink()) == "c"
 
 
+def test_rot_that_has_only_been_touched_since_its_audit_is_restored(own):
+    rot(own.drive / "a")
+    own.catalog.audit()
+    os.utime(own.drive / "a", (1_900_000_000, 1_900_000_000))
+    assert repaired(own) == {"drive/a": "restored"}
+    assert own.catalog.audit().passed
+
+
 def test_what_was_edited_or_put_back_since_the_audit_is_not_touched(own):
     rot(own.drive / "a"), rot(own.drive / "c")
     (own.drive / "sub/deep/b").unlink()

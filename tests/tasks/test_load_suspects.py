@@ -124,6 +124,17 @@ def test_a_file_that_has_moved_and_rotted_is_left_to_an_audit(
         assert (counts.get("conflict", 0), counts["insert"]) == (is_corrupt, 2 - is_corrupt)
 
 
+def test_known_rot_is_known_under_any_name_and_time(catalog, drive):
+    move_and_rot(drive / "papers/report.pdf", drive / "papers/report.pdf")
+    catalog.audit()
+    (drive / "papers/report.pdf").rename(drive / "renamed")
+    os.utime(drive / "renamed", ns=(WHOLE, WHOLE))
+    assert catalog.load(drive).counts["conflict"] == 1
+    findings = []
+    catalog.audit(found=findings.append)
+    assert sorted(one.kind for one in findings) == ["corrupt", "moved"]
+
+
 def test_rot_that_an_audit_has_found_is_not_loaded_from_a_part_of_the_folder(catalog, drive):
     move_and_rot(drive / "papers/report.pdf", drive / "works/report.pdf")
     catalog.audit()

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 
 import pytest
@@ -337,3 +338,21 @@ def test_a_mirror_that_differs_takes_the_place_of_its_original_only_by_name(cata
     catalog.audit("copy", accept="differs")
     catalog.retire_volume("drive")
     assert catalog.audit().passed
+
+
+@pytest.mark.parametrize("is_resumed", [False, True])
+@pytest.mark.parametrize("kind", ["load", "replicate"])
+def test_all_is_not_well_while_a_stopped_job_leaves_a_volume_half_done(
+    catalog, drive, kind, is_resumed
+):
+    put(drive, {"more": "more"} if kind == "load" else {})
+    run = (
+        partial(catalog.load, drive)
+        if kind == "load"
+        else partial(catalog.replicate, "drive", drive.with_name("copy"))
+    )
+    with stopped_at_save(2):
+        run()
+    assert "unfinished" in [one.kind for one in catalog.health().problems]
+    catalog.resume(2) if is_resumed else run()
+    assert catalog.health().is_well

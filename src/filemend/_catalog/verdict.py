@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from filemend._model.errors import UsageError
 from filemend._model.health import Health, OpenFindings, Problem, VolumeHealth
 from filemend._model.history import timestamp
+from filemend._model.job import REPLICATE, STOPPED
 from filemend._model.location import LocationFilter
 from filemend._model.messages import counted, printable
 from filemend._query.quantities import parse_span
@@ -47,7 +48,7 @@ def health_of(store: SqlStore, within: str | timedelta | None, copies: int | Non
         overdue=ages.never + ages.earlier if ages and since else None,
         too_few_copies=too_few,
     )
-    if problems := list(_problems(state, since, copies)):
+    if problems := [*_stopped_jobs(store), *_problems(state, since, copies)]:
         verdict = f"Not well: {'; '.join(one.summary for one in problems)}."
     else:
         verdict = f"Well: {'; '.join(_assurances(state, since, copies))}."
@@ -91,6 +92,26 @@ def _volumes(store: SqlStore) -> tuple[list[VolumeHealth], OpenFindings]:
             )
         )
     return volumes, findings
+
+
+def _stopped_jobs(store: SqlStore) -> Iterator[Problem]:
+    """Those that have left a volume half cataloged or half copied, and were not run again."""
+    stopped: dict[int, str] = {}
+    for volume, readers in store.volumes.readers().items():
+        for id in readers.intersection(store.volumes.unfinished_readers(volume)):
+            job, later = store.jobs.get(id), (store.jobs.get(one) for one in readers if one > id)
+            if (
+                job.state in STOPPED
+                and job.kind in ("load", REPLICATE)
+                and all(one.kind != job.kind for one in later)
+            ):
+                stopped[id] = job.kind
+    for id, kind in sorted(stopped.items()):
+        yield Problem(
+            kind="unfinished",
+            summary=f"job {id}, a {kind}, was stopped",
+            advice=f"Run `filemend resume {id}`, or the same command again.",
+        )
 
 
 def _problems(state: Health, since: str | None, copies: int | None) -> Iterator[Problem]:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-ProblemKind = Literal["no-volume", "findings", "offline", "overdue", "copies"]
+ProblemKind = Literal["no-volume", "unfinished", "findings", "offline", "overdue", "copies"]
 
 
 class OpenFindings(Struct, frozen=True, kw_only=True):

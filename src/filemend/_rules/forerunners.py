@@ -9,8 +9,10 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
-from filemend._model.location import normal_form
+from filemend._model.location import Location, normal_form
+from filemend._model.observation import Observation
 from filemend._rules.file_times import is_same_time
+from filemend._rules.observation_rules import digests_of
 from filemend._rules.type_correction import UNKNOWN
 
 # What encryption may add to a file: padding, a key and a header.
@@ -43,19 +45,31 @@ class Surroundings(Protocol):
     def gone_with(self, size: int, base: str | None, modified: str | None) -> list[Forerunner]:
         """Some of a size, and with whichever is given of a base name and a modification time."""
 
+    def gone_rotted_to(self, digest: str) -> list[Forerunner]:
+        """Some of which `rot_at` gives that."""
+
     def was_suspect(self, path: str) -> bool:
         """Whether an audit has called the new file there suspect."""
 
     def note_successor(self, gone: list[Forerunner], path: str) -> None: ...
 
 
+def rot_at(location: Location) -> str | None:
+    """A digest of the bytes for which its last check has called it corrupt."""
+    found = getattr(location, "found", None) if location.result == "corrupt" else None
+    return found.partition(":")[2] if found else None
+
+
 def moved_and_corrupt(
-    path: str, size: int | None, modified: str | None, around: Surroundings
+    place: Location, seen: Observation, around: Surroundings
 ) -> Forerunner | None:
-    """One that is gone, and had this size and time.
+    """One that is gone, and was found corrupt with these bytes, or had this size and time.
 
     A time that is in whole seconds or inexact is common to many files, so the name must then agree.
     """
+    if known := [one for digest in digests_of(seen) for one in around.gone_rotted_to(digest)]:
+        return known[0]
+    path, size, modified = str(place.path), seen.size, place.modified
     if size is None or not modified:
         return None
     base = normal_form(path).rpartition("/")[2]

@@ -54,4 +54,5 @@ def test_a_later_sidecar_that_contradicts_a_known_file_is_a_finding(here, how, a
         assert here.catalog.load(here.path).counts["conflict"]
     else:
         here.findings(accept=["new"])
-    assert here.findings() == here.findings(older_than="30d") == [("changed", "a.wav")]
+    both = [("changed", "a.wav"), ("changed", f"a.wav.{algorithm}")]
+    assert here.findings() == here.findings(older_than="30d") == both

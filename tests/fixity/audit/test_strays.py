@@ -172,3 +172,66 @@ def test_accepting_an_edited_manifest_does_not_pass_a_bag_that_it_makes_invalid(
     bags.edit("first/manifest-md5.txt", f"{digest('md5', 'other')}  data/one\n")
     bags.findings(accept="edited")
     assert (bags.audit.passed, still_open(bags)) == (False, 1)
+
+
+@pytest.mark.parametrize("name", ["bagit.txt", "manifest-md5.txt"])
+def test_the_loss_of_a_tag_file_that_a_bag_needs_is_not_accepted(bags, name):
+    (bags.path / "first/tagmanifest-md5.txt").unlink()
+    bags.findings(accept="missing")
+    assert bags.audit.passed
+    (bags.path / "first" / name).unlink()
+    bags.findings(bags.path / "first" / name, accept="missing")
+    assert (bags.audit.accepted, bags.audit.passed, still_open(bags)) == (0, False, 1)
+
+
+def test_what_a_bag_has_dropped_is_open_in_its_mirror_until_it_is_removed(bags):
+    make_bag(bags.path / "second")
+    bags.load({})
+    bags.catalog.replicate("drive", mirror := bags.path.with_name("mirror"))
+    shutil.rmtree(bags.path / "second")
+    make_bag(bags.path / "second", {"a.txt": PAYLOAD["a.txt"]})
+    bags.findings(accept=USUAL)
+    bags.catalog.replicate("drive", mirror)
+    assert bags.findings(None) == [("new", "../mirror/second/data/sub/b.txt")]
+    assert still_open(bags) == 1
+    (mirror / "second/data/sub/b.txt").unlink()
+    bags.findings(None)
+    assert (bags.audit.passed, still_open(bags)) == (True, 0)
+
+
+def test_an_edit_that_was_found_before_its_manifest_was_updated_is_then_an_edit(bags):
+    shutil.rmtree(bags.path / "first")
+    tags = {
+        path: path.read_bytes()
+        for path in make_bag(bags.path / "first", {"one": "as it is meant to be"}).glob("*.txt")
+    }
+    shutil.rmtree(bags.path / "first")
+    make_bag(bags.path / "first", {"one": "in the first bag"})
+    bags.findings()
+    bags.edit("first/data/one", "as it is meant to be")
+    bags.findings()
+    assert [one.cause for one in bags.found] == ["corrupt"]
+    for path, data in tags.items():
+        bags.edit(path.relative_to(bags.path), data.decode())
+    bags.findings(accept="edited")
+    assert (bags.audit.passed, still_open(bags)) == (True, 0)
+
+
+def test_a_sidecar_that_comes_later_is_believed_by_audit_and_repair_alike(drive):
+    drive.load({"a.wav": "wrong", "kept": "kept"})
+    drive.catalog.replicate("drive", drive.path.with_name("mirror"))
+    drive.put({"a.wav.md5": f"{digest('md5', 'right')}  a.wav\n"})
+    drive.findings(accept="new")
+    assert (drive.audit.passed, still_open(drive)) == (False, 1)
+    assert drive.findings(older_than="1d") == [("changed", "a.wav"), ("changed", "a.wav.md5")]
+    assert [one.outcome for one in drive.catalog.repair()] == ["refused"] * 2
+    assert still_open(drive) == 2
+    (drive.path / "a.wav").unlink()
+    drive.findings()
+    drive.catalog.repair()
+    assert ((drive.path / "a.wav").read_text(), still_open(drive)) == ("wrong", 1)
+    drive.edit("a.wav", "right")
+    drive.findings()
+    assert [one.outcome for one in drive.catalog.repair(drive.path, edited=True)] == ["refused"]
+    drive.findings(accept="edited")
+    assert (drive.audit.passed, (drive.path / "a.wav").read_text()) == (True, "right")

@@ -1,7 +1,6 @@
 """The part of one volume that an audit covers, and the rules that hold for its paths."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -199,7 +198,7 @@ class Area:
     def leaves_package(self, path: str) -> bool:
         return self._ask(path, lambda package: package.leads_outside(package.name_of(path)))
 
-    def is_declared(self, path: str, file: File) -> bool:
+    def is_declared(self, path: str, file: File | Observation) -> bool:
         """Whether a manifest or a sidecar says that the file belongs there: no change is meant."""
         if package := self.package_holding(path):
             return package.declares(path, digests_of(file))
@@ -209,6 +208,16 @@ class Area:
         """Whether the catalog has only the word of a sidecar, which has since been put right."""
         is_mere_word = expected.file.size is None and not was_seen_right(expected.location)
         return is_mere_word and self._has_sidecar_for(expected.path, found)
+
+    def is_tag_of_faulty_package(self, path: str) -> bool:
+        def question(package: "Package") -> bool:
+            package.read()
+            name = package.name_of(path)
+            return (
+                name not in package.payload and package.is_tag_file(name) and bool(package.faults)
+            )
+
+        return self._ask(path, question)
 
     def is_faulty_container(self, expected: Expected | None, seen: Seen) -> bool:
         """Whether other bytes than the catalog's were seen, which hold a package with faults."""
@@ -240,8 +249,7 @@ class Area:
             return package.declared(package.name_of(path))
         from filemend._sources.packages.sidecar_files import declared_beside
 
-        is_cheap = self.root_at(path) and not is_remote(path)
-        return {one.algorithm: one.hex for one in declared_beside(path)} if is_cheap else {}
+        return declared_beside(path) if self.root_at(path) else {}
 
     def contradiction(self, seen: Seen) -> str | None:
         """How the bytes of a plain file differ from what is declared there, if they were read."""
@@ -252,11 +260,10 @@ class Area:
             declared, reason = self.declared_at(path), None
             if declared and not self.leaves_package(path):
                 from filemend._sources.packages.package import difference
-                from filemend._sources.packages.trees import tree_at
+                from filemend._sources.packages.sidecar_files import digests_at
 
                 if lacking := [name for name in declared if not found.get(name)]:
-                    with suppress(OSError):
-                        found |= tree_at(path).digests(path, lacking)
+                    found |= digests_at(path, lacking)
                 reason = difference(found, declared)
             self._last_compared = seen, reason
         return self._last_compared[1]

@@ -9,6 +9,7 @@ from typing import cast
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from filemend._fixity.audit.acceptability import Acceptability
 from filemend._fixity.audit.area import Area, Holding
 from filemend._fixity.audit.judging import (
     after_check,
@@ -38,7 +39,7 @@ from filemend._model.fixity import (
     RecordedFinding,
 )
 from filemend._model.history import now
-from filemend._model.location import FAILED, Location, LocationFilter, Result, normal_form
+from filemend._model.location import FAILED, Location, Result, normal_form
 from filemend._model.messages import Notice, Progress, Watcher, counted, printable
 from filemend._rules.observation_rules import digests_of
 from filemend._sources.damage import ARCHIVED_OBJECT, ChangedError, Skipped
@@ -100,7 +101,7 @@ class AuditLog:
         self._commit_at = self._started + _LEAST_SECONDS_BETWEEN_COMMITS
         self._done = 0
         self._last_notice = ""
-        self._last_package = "", False
+        self._acceptability = Acceptability(store, scope, self.note_settled)
         self._named_workers: set[tuple[str, int]] = set()
         self.unread = unread
         self.counts: Counter[str] = Counter()
@@ -164,6 +165,7 @@ class AuditLog:
             replace(expected, file=area.as_declared(expected.path, expected.file)),
             seen,
             is_declared=lambda: area.is_declared(expected.path, expected.file),
+            is_meant=lambda: area.is_declared(expected.path, seen.observation),
             added=lambda: self._store.locations.added_at(expected.location),
             moved=lambda: self._moved_at(expected.location),
             suspicion=lambda: _suspicion(area, expected, seen),
@@ -231,12 +233,13 @@ class AuditLog:
         is_known = finding.kind in ACCEPTABLE and bool(
             expected.location.number if expected else seen
         )
-        # Asking may take a look at the disk.
-        can_accept = (is_offered or is_known) and self._can_accept(verdict, expected, seen)
+        can_accept = (is_offered or is_known) and self._acceptability.allows(
+            verdict, expected, seen
+        )
         is_harmless = can_accept and finding.kind in ("new", "moved")
         if verdict == "new" and place.offset is None:
             self._note_new(area, str(place.path), seen, cause, can_accept)
-            can_accept = can_accept and not self._awaits_load(area, str(place.path))
+            can_accept = can_accept and not self._acceptability.awaits_load(area, str(place.path))
         found = Found(finding, expected, seen) if is_offered and can_accept else Found(finding)
         recorded = _recorded(finding, place, expected, seen, is_known and can_accept)
         self._add(replace(found, is_harmless=is_harmless), recorded)
@@ -258,20 +261,6 @@ class AuditLog:
     def note_stray(self, area: Area, path: str, kind: StrayKind | None) -> None:
         if area.is_own_place:
             self._held.strays.append((area.volume, path, kind))
-
-    def _awaits_load(self, area: Area, path: str) -> bool:
-        """Accepting a first package would take its files without a look at its manifests."""
-        if not (folder := area.unloaded_package_at(path)):
-            return False
-        if self._last_package[0] != folder:
-            # One that has locations was loaded as a plain folder on purpose.
-            is_new = not self._store.locations.count(LocationFilter(folder), limit=1)
-            self._last_package = folder, is_new
-            if is_new:
-                self.note_settled(
-                    f"{shown(folder)} is a new package, so take it in with `filemend load`."
-                )
-        return self._last_package[1]
 
     def repeat(self, finding: RecordedFinding, withheld: str | None = None) -> None:
         """A finding of an earlier audit, for which this one reads nothing."""
@@ -397,23 +386,6 @@ class AuditLog:
     def _commit_if_due(self) -> None:
         if self._held.weight >= _MOST_UNCOMMITTED or time.monotonic() >= self._commit_at:
             self.commit()
-
-    def _can_accept(
-        self, verdict: FindingKind, expected: Expected | None, seen: Seen | None
-    ) -> bool:
-        """No edit of the catalog settles what a package's manifests contradict."""
-        areas = self._scope.areas
-        if expected and areas[expected.area].is_declared(expected.path, expected.file):
-            return False
-        if seen and areas[seen.area].is_faulty_container(expected, seen):
-            return False
-        if not seen:
-            return True
-        area, path = areas[seen.area], str(seen.place.path)
-        if area.contradiction(seen):
-            # The move of a corrupt file takes the declared bytes there, and not those seen.
-            return bool(verdict == "moved" and expected and area.is_declared(path, expected.file))
-        return not area.is_undeclared(path)
 
     def _add(self, found: Found, recorded: RecordedFinding | None = None) -> None:
         self._scratch.add_finding(found)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,7 +42,7 @@ from filemend._model.fixity import (
 )
 from filemend._model.history import now, timestamp
 from filemend._model.job import JobOptions
-from filemend._model.location import Location
+from filemend._model.location import Location, LocationFilter
 from filemend._model.messages import Notice, Progress, Watcher, counted
 from filemend._sources.damage import BROKEN_LINK, Damage
 from filemend._sources.hashing import with_usual
@@ -124,6 +125,11 @@ class AuditRun:
 
     def compare(self) -> Audit:
         log = self.log
+        # These may have the catalog's bytes, and have failed only by a manifest or a sidecar.
+        corrupt = chain.from_iterable(
+            self._store.locations.select(LocationFilter(result="corrupt"))
+        )
+        contested = [one for one in corrupt if not one.found and one.offset is None]
         with self._checking():
             web_files = self._checker.check_web_files()
             if self._budget.is_limited:
@@ -138,7 +144,7 @@ class AuditRun:
             if "_containers" in vars(self):
                 self._containers.settle_absent()
             self._moves.report_missing()
-            self._check_packages(is_walked)
+            self._check_packages(is_walked, contested)
         if not (+log.counts).keys() - {UNVERIFIED, "new", "unreadable"}:
             self._explain_no_checks()
         if self.scope.is_everything and (outside := self.scope.count_outside(_MOST_COUNTED)):
@@ -287,19 +293,22 @@ class AuditRun:
         if archives:
             self._scanner.check_archives(archives, budget)
 
-    def _check_packages(self, is_walked: bool) -> None:
+    def _check_packages(self, is_walked: bool, contested: list[StoredLocation]) -> None:
+        """What has failed a location is asked again whenever that is checked."""
+        taken = (one for one in contested if self._due.was_taken(one.number))
+        again = [(area, str(one.path)) for one in taken if (area := self.scope.area_of(one))]
         if any(area.has_packages for area in self.scope.covered):
             from filemend._fixity.audit.package_checks import PackageChecks
 
             self.log.commit()
             parts = self._store, self.scope, self._due, self._scratch, self.log
             checks = PackageChecks(*parts, is_quick=self._request.quick)
-            checks.run(self._watch, is_walked=is_walked)
-        if self._due.sidecars_met:
+            checks.run(self._watch, again, is_walked=is_walked)
+        if self._due.sidecars_met or again:
             from filemend._fixity.audit.sidecar_checks import check_sidecars
 
             self.log.commit()
-            check_sidecars(self.scope, self._due, self._links, self._scratch, self.log)
+            check_sidecars(self.scope, self._due, self._links, self._scratch, self.log, again)
 
     def _look_for_absent(self, is_walked: bool) -> None:
         """Reads the unlisted files of the right size or name beyond what has been walked."""

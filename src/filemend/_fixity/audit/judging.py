@@ -30,14 +30,15 @@ def judge(
     seen: Seen,
     *,
     is_declared: Callable[[], bool],
+    is_meant: Callable[[], bool],
     added: Callable[[], str],
     moved: Callable[[], str],
     suspicion: Callable[[], str | None],
 ) -> Judgement:
     """The functions are called only if it has changed.
 
-    Two are as in `cause_of_change`, `moved` tells when its volume moved, and `suspicion` says why
-    the new bytes look like damage.
+    Two are as in `cause_of_change`. `is_meant` tells whether a manifest or a sidecar declares the
+    new bytes, `moved` when its volume moved, and `suspicion` why they look like damage.
     """
     location, file, observation = expected.location, expected.file, seen.observation
     if not digests_of(observation):
@@ -63,6 +64,13 @@ def judge(
     # An edit that was found before its volume moved is no damage of the journey.
     was_found = location.result in ("edited", "suspect") and has_found(location.found, observation)
     if cause == "edited" or (was_found and location.has_moved and not declared):
+        # Damage stays damage when it is copied, and so gets a new time.
+        if (
+            location.result == "corrupt"
+            and has_found(location.found, observation)
+            and not is_meant()
+        ):
+            return Judgement("corrupt", f"{reason}; it had these bytes before its time changed")
         return _judge_edit(location, observation, reason, suspicion)
     if not (declared or was_seen_right(location)):
         reason += "; it was never seen with the catalog's bytes, so it may be another version"
@@ -76,9 +84,6 @@ def judge(
 def _judge_edit(
     location: StoredLocation, seen: Observation, reason: str, suspicion: Callable[[], str | None]
 ) -> Judgement:
-    """Damage stays damage when it is copied, and so gets a new time."""
-    if location.result == "corrupt" and has_found(location.found, seen):
-        return Judgement("corrupt", f"{reason}; it had these bytes before its time changed")
     if sign := suspicion():
         return Judgement("suspect", f"{sign}; {reason}")
     if location.result == "suspect" and has_found(location.found, seen):

@@ -32,6 +32,7 @@ from filemend._rules.observation_rules import (
     forms_of,
     matches,
 )
+from filemend._sources.packages.names import may_name_sidecars
 from filemend._store.records import StoredFile, StoredLocation
 from filemend._store.sql.sql_store import SqlStore
 
@@ -125,6 +126,8 @@ class Moves:
                         cause, reason = "suspect", sign
                     elif against := area.contradiction(seen):
                         reason = f"{against}; `filemend load` catalogs what is declared"
+                    if may_name_sidecars(os.fsencode(path := str(seen.place.path))):
+                        self._due.sidecars_met[area.number, path] = None
                     self._log.find(
                         "new", area, seen.place, None, seen, ident=ident, reason=reason, cause=cause
                     )
@@ -284,7 +287,7 @@ class Moves:
             return
         place, around = seen.place, self._around(self._scope.areas[seen.area])
         if (lost := self._absent_as_declared(seen)) is None:
-            gone = moved_and_corrupt(str(place.path), seen.observation.size, place.modified, around)
+            gone = moved_and_corrupt(place, seen.observation, around)
             if gone is None or self._holders([seen])[0]:
                 return
             lost = gone.row

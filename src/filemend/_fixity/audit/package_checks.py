@@ -15,6 +15,9 @@ from filemend._sources.packages.package import UNLISTED, Fault, Package
 from filemend._store.records import Stray
 from filemend._store.sql.sql_store import SqlStore
 
+# Such a finding may be accepted, so it must hide no fault.
+_MEANT = ("edited",)
+
 
 class PackageChecks:
     """They come last, as they repeat no finding."""
@@ -38,9 +41,12 @@ class PackageChecks:
         self._excluded: list[str] = []
         self._without_tag_files = 0
 
-    def run(self, watch: Watcher, *, is_walked: bool) -> None:
+    def run(self, watch: Watcher, again: list[tuple[Area, str]], *, is_walked: bool) -> None:
+        """The packages of the paths in `again` are checked although it is not their turn."""
         unknown: set[str] = set()
-        for count, (area, package) in enumerate(self._all() if is_walked else self._in_turn(), 1):
+        for count, (area, package) in enumerate(
+            self._all() if is_walked else self._in_turn(again), 1
+        ):
             watch(Progress(phase="checking packages", done=count))
             if not self._scope.has_gone(area):
                 self._check(area, package)
@@ -62,15 +68,17 @@ class PackageChecks:
         areas = (area for area in self._scope.covered if not self._scope.has_gone(area))
         return ((area, package) for area in areas for package in area.packages())
 
-    def _in_turn(self) -> Iterator[tuple[Area, Package]]:
+    def _in_turn(self, again: list[tuple[Area, str]]) -> Iterator[tuple[Area, Package]]:
         """With a budget, a package is checked by the run that checks its first location."""
+        held = ((area, area.package_holding(path)) for area, path in again)
+        wanted = {(area.number, package.path) for area, package in held if package}
         for (number, top), path in sorted(self._due.packages_met.items()):
             area = self._scope.areas[number]
             for holding, listed in area.holdings_at(top) if area.covers(top) else ():
                 where = LocationFilter(listed, volume=holding.volume.id)
                 steps = list(self._store.locations.select(where, limit=1))
                 is_due = any(self._due.was_taken(one.number) for step in steps for one in step)
-                if is_due and (package := area.package_holding(path)):
+                if (is_due or (number, top) in wanted) and (package := area.package_holding(path)):
                     yield area, package
                     break
 
@@ -78,16 +86,16 @@ class PackageChecks:
         has_harm = self._scratch.has_harm
         package.read()
         self._without_tag_files += area.lacks_tag_files(package, self._due.lists)
-        faults = [one for one in package.faults if not has_harm(one.path.rstrip("/"), but="edited")]
+        faults = [one for one in package.faults if not has_harm(one.path.rstrip("/"), but=_MEANT)]
         faults += self._payload_faults(area, package)
         manifests = [package.path_of(name) for name in package.sources]
         # What a damaged manifest declares is no evidence against another file.
-        if any(has_harm(path, but="edited") for path in manifests):
+        if any(has_harm(path, but=_MEANT) for path in manifests):
             faults = [one for one in faults if one.verdict == "unreadable"]
         # Any damage to the payload puts the total wrong, too.
         total = None if faults else package.total_fault()
         if total and not (
-            has_harm(package.path_of("data"), but="edited") or has_harm(total.path, but="edited")
+            has_harm(package.path_of("data"), but=_MEANT) or has_harm(total.path, but=_MEANT)
         ):
             faults.append(total)
         if faults and not self._scope.is_online(area):
@@ -103,7 +111,7 @@ class PackageChecks:
         cause: Cause | None = "corrupt" if fault.verdict == "changed" else None
         path = fault.path.rstrip("/")
         self._log.find(fault.verdict, area, Location(path=path), reason=fault.reason, cause=cause)
-        if fault.verdict != "new" and not (cause and is_proof and self._log.fail(area, fault.path)):
+        if not (cause and is_proof and self._log.fail(area, fault.path)):
             self._log.note_stray(area, path, "fault")
 
     def _settle_earlier(self, area: Area, package: Package, faulty: set[str]) -> None:
@@ -142,12 +150,13 @@ class PackageChecks:
             if (
                 is_excused
                 or (held and scratch.has_finding(path))
-                or scratch.has_harm(path, but="new")
+                or scratch.has_harm(path, but=("new", "moved"))
             ):
                 continue
             if isinstance(found := package.verify(name, declared), Fault):
                 yield found
-        for path in map(package.path_of, package.unlisted_names()):
+        # A package without a manifest has that one fault.
+        for path in map(package.path_of, package.unlisted_names() if package.sources else ()):
             if area.is_left_out(path):
                 self._excluded.append(path)
             elif not scratch.has_finding(path):

@@ -18,6 +18,7 @@ from filemend._model.file import known_size
 from filemend._model.fixity import Finding
 from filemend._model.location import Location, Result, normal_form
 from filemend._model.messages import printable
+from filemend._rules.forerunners import rot_at
 from filemend._rules.observation_rules import digests_of, forms_of
 from filemend._system.filesystem import scratch_database
 
@@ -33,12 +34,13 @@ _SCHEMA = """
     CREATE TABLE stranger (path BLOB PRIMARY KEY, area INTEGER, size INTEGER) WITHOUT ROWID;
     CREATE TABLE absent (
         area INTEGER, content TEXT, rank INTEGER, name BLOB, base BLOB, size INTEGER,
-        modified TEXT, entry BLOB, successor TEXT
+        modified TEXT, rot TEXT, entry BLOB, successor TEXT
     );
     CREATE INDEX absent_by_content ON absent (content);
     CREATE INDEX absent_by_name ON absent (name);
     CREATE INDEX absent_by_size ON absent (size, modified, base);
     CREATE INDEX absent_by_base ON absent (base, size);
+    CREATE INDEX absent_by_rot ON absent (rot) WHERE rot NOT NULL;
     CREATE TABLE unlisted (
         id INTEGER PRIMARY KEY AUTOINCREMENT, area INTEGER, name BLOB, entry BLOB
     );
@@ -180,10 +182,19 @@ class Scratch:
         location, size, name = entry.location, known_size(entry.file), _name(entry.place)
         size = None if entry.is_record else _ANY_SIZE if size is None else size
         rank = _RANKS.get(location.result, _RANKS[None])
-        row = entry.area, content, rank, name, base_of(name), size, location.modified
+        row = (
+            entry.area,
+            content,
+            rank,
+            name,
+            base_of(name),
+            size,
+            location.modified,
+            rot_at(location),
+        )
         absence = _packed(Absence(entry, reason, is_checked))
         self._db.execute(
-            "INSERT INTO absent VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)", (*row, absence)
+            "INSERT INTO absent VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", (*row, absence)
         )
 
     def is_any_absent(self) -> bool:
@@ -217,6 +228,11 @@ class Scratch:
             f"SELECT rowid FROM absent WHERE {where} LIMIT {limit}", [*values.values()]
         )
         return [row for (row,) in rows]
+
+    def absent_rotted_to(self, digest: str) -> list[int]:
+        return [
+            row for (row,) in self._rows("SELECT rowid FROM absent WHERE rot = ? LIMIT 1", [digest])
+        ]
 
     def absent_holding(self, content: str, base: str) -> list[int]:
         """The row of one with some bytes, and if possible with a base name."""
@@ -315,11 +331,13 @@ class Scratch:
         name = _name(Location(path=printable(path)))
         return bool(self._db.execute(sql, (name, name + b"/", name + b"0")).get)
 
-    def has_harm(self, path: str, *, but: str = "") -> bool:
-        """As `has_finding`, without those that are harmless or of one kind."""
-        where = "(name = ? OR name >= ? AND name < ?) AND kind <> ?"
+    def has_harm(self, path: str, *, but: Sequence[str] = ()) -> bool:
+        """As `has_finding`, without those that are harmless or of some kinds."""
+        where = "(name = ? OR name >= ? AND name < ?) AND kind NOT NULL" + " AND kind <> ?" * len(
+            but
+        )
         name = _name(Location(path=printable(path)))
-        values = name, name + b"/", name + b"0", but
+        values = name, name + b"/", name + b"0", *but
         return bool(self._rows(f"SELECT 1 FROM finding WHERE {where} LIMIT 1", values))
 
     def has_finding_at(self, place: Location) -> bool:

@@ -30,6 +30,9 @@ class AuditSurroundings:
     def gone_with(self, size: int, base: str | None, modified: str | None) -> list[Forerunner]:
         return self._gone(self._scratch.absent_with(size, base, modified))
 
+    def gone_rotted_to(self, digest: str) -> list[Forerunner]:
+        return self._gone(self._scratch.absent_rotted_to(digest))
+
     def was_suspect(self, path: str) -> bool:
         return self._store.strays.is_suspect(self._area.volume, path)
 

@@ -20,7 +20,13 @@ from filemend._rules.observation_rules import digests_of
 from filemend._sources.damage import LEADS_OUTSIDE
 from filemend._sources.packages.bags import Bag
 from filemend._sources.packages.package import Fault, difference
-from filemend._sources.packages.sidecar_files import is_declared_beside
+from filemend._sources.packages.sidecar_files import (
+    declared_beside,
+    digests_at,
+    disagreement_of,
+    is_declared_beside,
+)
+from filemend._sources.storage.addresses import is_remote
 from filemend._sources.storage.local_storage import access_of, inode_of, link_at, modified_of
 from filemend._store.records import StoredFile, StoredLocation
 
@@ -30,6 +36,10 @@ _NEVER_SEEN = (
     "`filemend repair`, or else accept it with `filemend audit --accept {}`"
 )
 _LISTED_TWICE = "the catalog lists another file there too; undo the load of the wrong one"
+_NOT_DECLARED = (
+    "its {} declares other bytes than the catalog's; correct that, or else put the declared bytes "
+    "there, audit them and accept them by name"
+)
 _NOT_AUDITED = "no audit has seen the bytes that are there now; audit it again"
 
 
@@ -48,15 +58,16 @@ class FileChecks:
         run, path = self._run, str(location.path)
         if run.store.locations.files_at(path, location.volume_id) != [self._file.ident]:
             raise LeftAloneError(_LISTED_TWICE)
-        if not (package := run.packages.holding(path)):
-            return None
-        if not isinstance(package, Bag):
+        package = run.packages.holding(path)
+        if package and not isinstance(package, Bag):
             raise LeftAloneError("it is part of an OCFL object, which filemend only reads")
-        if package.leads_outside(package.name_of(path)):
+        if package and package.leads_outside(package.name_of(path)):
             raise LeftAloneError(LEADS_OUTSIDE)
-        if reason := self._against_package(location, is_there=False):
+        # A sidecar may be out of date, and filling a gap loses nothing.
+        is_gap = not (package or is_remote(path) or os.path.lexists(path))
+        if not is_gap and (reason := self._against_declared(location, is_there=False)):
             raise LeftAloneError(reason)
-        return package
+        return package if isinstance(package, Bag) else None
 
     def require_wanted(self, location: StoredLocation) -> None:
         """A listing may be older than what the path holds, or than its removal."""
@@ -70,7 +81,7 @@ class FileChecks:
     ) -> Repair | None:
         """Notes what is there, whose `cause` is None if nothing is. None if it may be replaced."""
         is_as_audited = _holds_found(target, location)
-        if is_as_audited and location.result in WRITTEN_TO:
+        if is_as_audited and location.result in ("corrupt", *WRITTEN_TO):
             self.note(location, location.result, found=location.found)
         else:
             # Only an audit may lift a suspicion.
@@ -87,27 +98,29 @@ class FileChecks:
         package = self._run.packages.holding(path := str(location.path))
         return (package.declares if package else is_declared_beside)(path, digests_of(self._file))
 
-    def _against_package(self, location: Location, *, is_there: bool) -> str | None:
-        """How the file differs from what a package declares there.
+    def _against_declared(self, location: Location, *, is_there: bool) -> str | None:
+        """How the file differs from what a package or a sidecar declares there.
 
         If it `is_there`, it is read for the declared digests that the catalog lacks.
         """
-        package = self._run.packages.holding(path := str(location.path))
-        if not package or location.offset is not None:
+        if location.offset is not None:
             return None
-        declared = package.declared(name := package.name_of(path))
-        if is_there and not set(digests_of(self._file)).issuperset(declared.values()):
-            found = package.verify(name, declared)
-            return found.reason if isinstance(found, Fault) else None
-        if difference(asdict(self._file), declared):
-            return "its package declares other bytes than the catalog's"
-        return None
+        package, held = self._run.packages.holding(path := str(location.path)), asdict(self._file)
+        declared = package.declared(package.name_of(path)) if package else declared_beside(path)
+        if difference(held, declared):
+            return _NOT_DECLARED.format("package" if package else "sidecar")
+        if not is_there or set(digests_of(self._file)).issuperset(declared.values()):
+            return disagreement_of(path) if is_there and not package else None
+        if not package:
+            return difference(digests_at(path, declared), declared)
+        found = package.verify(package.name_of(path), declared)
+        return found.reason if isinstance(found, Fault) else None
 
     # Results
 
     def right_again(self, location: StoredLocation, status: os.stat_result | None) -> Repair:
         if reason := self.note_read_right(location, status):
-            raise LeftAloneError(f"it holds the catalog's bytes, but not its package's: {reason}")
+            raise LeftAloneError(f"it holds the catalog's bytes, but is not as declared: {reason}")
         return self.outcome("intact", location, "its bytes are right again")
 
     def cause(self, location: StoredLocation, modified: str | None) -> Cause:
@@ -118,8 +131,8 @@ class FileChecks:
     def note_read_right(
         self, location: StoredLocation, status: os.stat_result | None
     ) -> str | None:
-        """It has the catalog's bytes. Gives the reason if its package fails them all the same."""
-        reason = self._against_package(location, is_there=True)
+        """It has the catalog's bytes. Gives the reason if others are declared there."""
+        reason = self._against_declared(location, is_there=True)
         self.note(_with_status(location, status), "corrupt" if reason else INTACT)
         return reason
 

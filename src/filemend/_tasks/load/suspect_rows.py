@@ -15,7 +15,7 @@ from filemend._model.location import LocationFilter, folders_above, normal_form
 from filemend._model.messages import printable
 from filemend._model.observation import Observation
 from filemend._model.table import Table
-from filemend._rules.forerunners import Forerunner, moved_and_corrupt, suspicion_of_new
+from filemend._rules.forerunners import Forerunner, moved_and_corrupt, rot_at, suspicion_of_new
 from filemend._rules.location_rules import locations_of
 from filemend._rules.observation_rules import digests_in, digests_of
 from filemend._sources.sniff.damage_signs import is_garbled_at, may_be_garbled
@@ -38,11 +38,12 @@ _SCHEMA = """
     CREATE TABLE asked (base BLOB PRIMARY KEY) WITHOUT ROWID;
     CREATE TABLE gone (
         location INTEGER PRIMARY KEY, name BLOB, base BLOB, path BLOB, size INT, modified TEXT,
-        type TEXT, content TEXT, has_successor INT
+        type TEXT, content TEXT, rot TEXT, has_successor INT
     );
     CREATE INDEX gone_by_name ON gone (name);
     CREATE INDEX gone_by_size ON gone (size, modified, base);
     CREATE INDEX gone_by_base ON gone (base, size);
+    CREATE INDEX gone_by_rot ON gone (rot) WHERE rot NOT NULL;
     CREATE INDEX gone_by_content ON gone (content);
 """
 _ARRIVE = "INSERT INTO arrived VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1"
@@ -101,7 +102,7 @@ class SuspectRows(ExitStack):
             seen = msgpack.decode(packed, type=Observation)
             path = str(locations_of(seen)[0].path)
             if gone := self._rotted(seen, volume):
-                sign: str | None = f"it has the size and the time of {gone.path}, but other bytes"
+                sign: str | None = f"it seems to be {gone.path}, moved and corrupt"
             else:
                 is_garbled = partial(is_garbled_at, path)
                 sign = suspicion_of_new(path, seen.size, self._around(volume), is_garbled)
@@ -145,7 +146,7 @@ class SuspectRows(ExitStack):
         place = locations_of(seen)[0]
         if not self._is_any_gone or is_remote(str(place.path)):
             return None
-        return moved_and_corrupt(str(place.path), seen.size, place.modified, self._around(volume))
+        return moved_and_corrupt(place, seen, self._around(volume))
 
     def _outermost_folders(self) -> Iterator[tuple[int, str]]:
         sql = "SELECT 1 FROM folder WHERE volume = ? AND name = ?"
@@ -167,9 +168,9 @@ class SuspectRows(ExitStack):
                 names = _name(path), _name(path.rpartition("/")[2]), os.fsencode(path)
                 # Without a digest, nothing shows that other bytes are not the file's.
                 modified = one.modified if content else None
-                row = one.number, *names, file.size, modified, file.mimetype, content
+                row = one.number, *names, file.size, modified, file.mimetype, content, rot_at(one)
                 self._db.execute(
-                    "INSERT OR IGNORE INTO gone VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0)", row
+                    "INSERT OR IGNORE INTO gone VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0)", row
                 )
                 self._is_any_gone = True
 
@@ -210,6 +211,9 @@ class _Surroundings:
         return self._gone(
             "WHERE " + " AND ".join(f"{name} = ?" for name in values), *values.values()
         )
+
+    def gone_rotted_to(self, digest: str) -> list[Forerunner]:
+        return self._gone("WHERE rot = ?", digest)
 
     def note_successor(self, gone: list[Forerunner], path: str) -> None:
         sql = "UPDATE gone SET has_successor = 1 WHERE rowid = ?"
