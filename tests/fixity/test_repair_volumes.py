@@ -191,6 +191,18 @@ def test_a_filling_that_was_interrupted_leaves_the_rest_open_for_any_repair(own,
     assert (own.catalog.health().findings.count, own.catalog.verify()) == (0, [])
 
 
+def test_a_filling_does_not_miss_what_a_bag_has_yet_to_fetch(sqlite_sample):
+    folder, catalog = sqlite_sample.folder, sqlite_sample.catalog
+    bag = make_bag(folder / "drive/bag", tags={"fetch.txt": "https://example.org/a - data/a.txt\n"})
+    (bag / "data/a.txt").unlink()
+    catalog.load(drive := bag.parent)
+    catalog.replicate("drive", folder / "copy")
+    shutil.rmtree(drive)
+    drive.mkdir()
+    assert {one.outcome for one in catalog.repair("drive", into_empty=True)} == {"restored"}
+    assert catalog.health().is_well
+
+
 def test_a_folder_of_the_same_name_beneath_the_mount_point_is_not_filled(sqlite_sample):
     folder, catalog = sqlite_sample.folder, sqlite_sample.catalog
     with mounted_disk(folder) as disk:

@@ -322,6 +322,8 @@ def test_a_renamed_folder_is_not_loaded_as_a_second_volume(catalog, drive):
     for options in JobOptions(dry_run=True), JobOptions():
         with pytest.raises(InputError, match="`filemend volume move drive PATH`"):
             catalog.load(renamed, options=options)
+    with pytest.raises(InputError, match="renamed is the volume drive"):
+        catalog.load(next(one for one in renamed.iterdir() if one.is_dir()))
     catalog.move_volume("drive", renamed)
     assert not catalog.load(renamed).edits
     assert [one.name for one in catalog.volumes()] == ["drive"]
@@ -353,6 +355,11 @@ def test_all_is_not_well_while_a_stopped_job_leaves_a_volume_half_done(
     )
     with stopped_at_save(2):
         run()
+    if kind == "load":
+        catalog.load(drive, options=JobOptions(limit=1))
+        catalog.load(put(drive / "other", {"new": "new"}))
+    else:
+        catalog.replicate("drive", "copy", where=["name=none"])
     assert "unfinished" in [one.kind for one in catalog.health().problems]
     catalog.resume(2) if is_resumed else run()
     assert catalog.health().is_well

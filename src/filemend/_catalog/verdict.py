@@ -99,13 +99,13 @@ def _stopped_jobs(store: SqlStore) -> Iterator[Problem]:
     stopped: dict[int, str] = {}
     for volume, readers in store.volumes.readers().items():
         for id in readers.intersection(store.volumes.unfinished_readers(volume)):
-            job, later = store.jobs.get(id), (store.jobs.get(one) for one in readers if one > id)
-            if (
-                job.state in STOPPED
-                and job.kind in ("load", REPLICATE)
-                and all(one.kind != job.kind for one in later)
-            ):
-                stopped[id] = job.kind
+            job, later = store.jobs.get(id), (one for one in readers if one > id)
+            if job.state in STOPPED and job.kind in ("load", REPLICATE):
+                # Few catalogs have such a job, and a monitor starts sooner without this.
+                from filemend._engine.recipes import repeats
+
+                if not any(repeats(store, one, id) for one in later):
+                    stopped[id] = job.kind
     for id, kind in sorted(stopped.items()):
         yield Problem(
             kind="unfinished",

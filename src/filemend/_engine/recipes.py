@@ -20,6 +20,7 @@ T = TypeVar("T", bound=Task[Any])
 
 # In the job's folder: its task, if that holds a credential, which no catalog may.
 _PRIVATE_TASK = "task.json"
+_ANYWHERE = {"scheduler": None}
 
 
 class _Recipe(Struct, frozen=True):
@@ -74,6 +75,13 @@ def read_options(store: Store, job_id: int) -> tuple[JobOptions, Path]:
     """A job's options and its work folder, as they are for this catalog where it is now."""
     recipe = _read(store, job_id)
     return find_folder(store, recipe.options, Path(recipe.folder), recipe.catalog)
+
+
+def repeats(store: Store, job_id: int, earlier_id: int) -> bool:
+    """Whether a job was asked for all that an earlier one was, as far as its recipe tells."""
+    later, earlier = _read(store, job_id), _read(store, earlier_id)
+    is_same = not earlier.task or (later.task or {}) | _ANYWHERE == earlier.task | _ANYWHERE
+    return is_same and later.kind == earlier.kind and later.options.limit is None
 
 
 def remove_folder_of(store: Store, job_id: int) -> None:

@@ -2,18 +2,20 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import product
 
 from msgspec.structs import replace
 
 from filemend._model.errors import InputError, NotFoundError, UsageError
-from filemend._model.location import LocationFilter, is_under, normal_form
+from filemend._model.location import LocationFilter, folders_above, is_under, normal_form
 from filemend._model.volume import Identity
 from filemend._sources.damage import cause_of
 from filemend._sources.storage.addresses import address_of, is_remote, shown
 from filemend._sources.storage.registry import storage_of
 from filemend._store.records import StoredVolume
 from filemend._store.sql.sql_store import SqlStore
-from filemend._system.mounts import mount_points_in
+from filemend._system.mounts import identity_of, mount_points_in
 from filemend._volumes.labels import label_on
 from filemend._volumes.recognition import UNMOUNTED, Anchor, Presence, is_there, recognise
 
@@ -119,12 +121,16 @@ class Survey:
 
     def require_unmoved(self, address: str, identity: Identity) -> None:
         """As a second volume, a folder that was renamed would take its damage for the truth."""
-        for one in self.volumes.values():
-            is_same = one.identity and one.identity.is_same_folder(identity)
-            is_elsewhere = is_same and normal_form(one.address) != normal_form(address)
+        folders = {address: identity}
+        for above in () if is_remote(address) else filter(None, folders_above(address)):
+            with suppress(OSError):
+                folders[above] = identity_of(above)
+        for one, (folder, found) in product(self.volumes.values(), folders.items()):
+            is_same = one.identity and one.identity.is_same_folder(found)
+            is_elsewhere = is_same and normal_form(one.address) != normal_form(folder)
             if is_elsewhere and not self.presence(one).anchor:
                 raise InputError(
-                    f"{shown(address)} is the volume {one.name}, which was at "
+                    f"{shown(folder)} is the volume {one.name}, which was at "
                     f"{shown(one.address)}. Say so first, with `filemend volume move {one.name} "
                     "PATH`, or retire that volume."
                 )

@@ -1,7 +1,10 @@
 """Open findings that no location shows: suspect and undeclared files, and packages' faults."""
 
+import os
 import random
 import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -10,6 +13,7 @@ from tests.support.buckets import pdf
 from tests.support.packages import PAYLOAD, digest, make_bag
 
 NOISE = random.Random(2).randbytes(9000)
+EARLIER, LATER = 1_600_000_000.5, 4_000_000_000.5
 USUAL = "edited,missing,moved,new"
 
 
@@ -199,21 +203,87 @@ def test_what_a_bag_has_dropped_is_open_in_its_mirror_until_it_is_removed(bags):
     assert (bags.audit.passed, still_open(bags)) == (True, 0)
 
 
-def test_an_edit_that_was_found_before_its_manifest_was_updated_is_then_an_edit(bags):
-    shutil.rmtree(bags.path / "first")
-    tags = {
-        path: path.read_bytes()
-        for path in make_bag(bags.path / "first", {"one": "as it is meant to be"}).glob("*.txt")
+def retag(bag, **texts):
+    """Gives it the tag files of a bag with its present payload, and `make_bag`'s arguments."""
+    payload = {
+        str(one.relative_to(bag / "data")): one.read_text()
+        for one in (bag / "data").rglob("*")
+        if one.is_file()
     }
-    shutil.rmtree(bags.path / "first")
-    make_bag(bags.path / "first", {"one": "in the first bag"})
+    with TemporaryDirectory() as folder:
+        for path in make_bag(Path(folder), payload, **texts).glob("*.txt"):
+            if path.read_bytes() != (bag / path.name).read_bytes():
+                time = (bag / path.name).stat().st_mtime + 10
+                (bag / path.name).write_bytes(path.read_bytes())
+                os.utime(bag / path.name, (time, time))
+
+
+@pytest.mark.parametrize("is_rot", [False, True])
+def test_a_manifest_that_is_updated_after_a_finding_lets_an_edit_in_but_no_rot(bags, is_rot):
+    path = bags.path / "first/data/one"
+    os.utime(path, (EARLIER, EARLIER))
     bags.findings()
-    bags.edit("first/data/one", "as it is meant to be")
+    bags.rot("first/data/one") if is_rot else bags.edit("first/data/one", "as it is meant to be")
     bags.findings()
     assert [one.cause for one in bags.found] == ["corrupt"]
-    for path, data in tags.items():
-        bags.edit(path.relative_to(bags.path), data.decode())
+    if is_rot:
+        os.utime(path, (LATER, LATER))
+        bags.findings()
+    retag(bags.path / "first")
     bags.findings(accept="edited")
+    assert (bags.audit.passed, still_open(bags)) == (not is_rot, is_rot)
+
+
+def test_a_fault_is_not_closed_by_an_audit_that_passes_over_its_file(bags):
+    bags.findings()
+    retag(bags.path / "first", tags={"manifest-md5.txt": f"{digest('md5', 'x')}  data/one\n"})
+    for options in {"accept": "edited"}, {"older_than": "30d"}, {"budget": 1}, {}, {"budget": 1}:
+        bags.findings(**options)
+        assert (bags.audit.passed, still_open(bags)) == (False, 1)
+
+
+LISTED = f"{digest('md5', 'in the first bag')}  data/one\n"
+
+
+@pytest.mark.parametrize(
+    ("tags", "damaged"),
+    [
+        ({"manifest-md5.txt": f"{LISTED}{'0' * 32}  data/absent\n"}, "manifest-md5.txt"),
+        ({"bag-info.txt": "Payload-Oxum: 1.1\n"}, "data/one"),
+    ],
+    ids=["absent payload", "total"],
+)
+def test_a_fault_is_not_closed_by_other_damage_or_its_repair(bags, tags, damaged):
+    retag(bags.path / "first", tags=tags)
+    bags.findings(accept="edited")
+    bags.catalog.replicate("drive", bags.path.with_name("mirror"))
+    bags.findings()
+    bags.catalog.repair()
+    assert still_open(bags) == 1
+    bags.rot(f"first/{damaged}")
+    bags.findings()
+    assert "restored" in [one.outcome for one in bags.catalog.repair()]
+    assert still_open(bags) == 1
+    retag(bags.path / "first")
+    bags.findings(accept="edited")
+    assert (bags.audit.passed, still_open(bags)) == (True, 0)
+
+
+def test_a_folder_that_is_bagged_in_place_is_left_to_a_load(drive):
+    drive.load({"bag/one": "one", "kept": "kept"})
+    (drive.path / "bag/one").unlink()
+    make_bag(drive.path / "bag", {"one": "one", "two": "two"})
+    drive.rot("bag/data/two")
+    for _ in range(2):
+        drive.findings(accept=USUAL)
+        assert not drive.audit.passed
+
+
+def test_the_loss_of_all_the_files_of_a_bag_can_be_accepted(bags):
+    bags.load({"kept": "kept"})
+    for path in [one for one in (bags.path / "first").rglob("*") if one.is_file()]:
+        path.unlink()
+    bags.findings(accept="missing")
     assert (bags.audit.passed, still_open(bags)) == (True, 0)
 
 

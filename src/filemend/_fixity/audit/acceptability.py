@@ -1,14 +1,19 @@
 """Which findings may be accepted. No edit of the catalog settles what a manifest contradicts."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filemend._fixity.audit.area import Area
 from filemend._fixity.audit.scope import Scope
 from filemend._fixity.audit.sightings import Expected, Seen
 from filemend._model.fixity import FindingKind
-from filemend._model.location import LocationFilter
 from filemend._sources.storage.addresses import shown
 from filemend._store.sql.sql_store import SqlStore
+
+if TYPE_CHECKING:
+    from filemend._sources.packages.package import Package
 
 
 class Acceptability:
@@ -34,15 +39,24 @@ class Acceptability:
 
     def awaits_load(self, area: Area, path: str) -> bool:
         """Accepting a first package would take its files without a look at its manifests."""
-        if not (folder := area.unloaded_package_at(path)):
+        if not (package := area.unloaded_package_at(path)):
             return False
-        if self._last_package[0] != folder:
-            # One that has locations was loaded as a plain folder on purpose.
-            is_new = not self._store.locations.count(LocationFilter(folder), limit=1)
-            self._last_package = folder, is_new
-            if is_new:
-                self._note(f"{shown(folder)} is a new package, so take it in with `filemend load`.")
+        if self._last_package[0] != package.path:
+            self._last_package = package.path, not self._is_plain_on_purpose(package)
+            if self._last_package[1]:
+                folder = shown(package.path)
+                self._note(f"{folder} is a new package, so take it in with `filemend load`.")
         return self._last_package[1]
+
+    def _is_plain_on_purpose(self, package: "Package") -> bool:
+        """Then the catalog lists what makes it a package."""
+        at = self._store.locations.at
+        with suppress(OSError):
+            entries = Path(package.path).iterdir()
+            return package.is_marked_by(
+                {one.name for one in entries if one.is_dir() or at(str(one))}
+            )
+        return False
 
     def _must_stay(self, expected: Expected) -> bool:
         area, path = self._scope.areas[expected.area], expected.path

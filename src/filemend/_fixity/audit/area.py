@@ -214,7 +214,9 @@ class Area:
             package.read()
             name = package.name_of(path)
             return (
-                name not in package.payload and package.is_tag_file(name) and bool(package.faults)
+                name not in package.payload
+                and package.is_tag_file(name)
+                and bool(package.faults and package.files)
             )
 
         return self._ask(path, question)
@@ -268,8 +270,8 @@ class Area:
             self._last_compared = seen, reason
         return self._last_compared[1]
 
-    def unloaded_package_at(self, path: str) -> str | None:
-        """The folder of a package that holds the path, where none was when that was loaded."""
+    def unloaded_package_at(self, path: str) -> "Package | None":
+        """One that holds the path, where none was when that was loaded."""
         root = self.root_at(path)
         if not root or root.kind != PLAIN_FOLDER or is_remote(path):
             return None
@@ -277,8 +279,7 @@ class Area:
             from filemend._sources.packages.discovery import Packages
 
             self._unloaded[root.path] = Packages(root)
-        package = self._unloaded[root.path].holding(path)
-        return package.path if package else None
+        return self._unloaded[root.path].holding(path)
 
     def is_undeclared(self, path: str) -> bool:
         """Whether it lies in a package whose manifests do not list it."""

@@ -39,7 +39,7 @@ from filemend._model.fixity import (
     RecordedFinding,
 )
 from filemend._model.history import now
-from filemend._model.location import FAILED, Location, Result, normal_form
+from filemend._model.location import FAILED, Location, LocationFilter, Result, normal_form
 from filemend._model.messages import Notice, Progress, Watcher, counted, printable
 from filemend._rules.observation_rules import digests_of
 from filemend._sources.damage import ARCHIVED_OBJECT, ChangedError, Skipped
@@ -165,7 +165,7 @@ class AuditLog:
             replace(expected, file=area.as_declared(expected.path, expected.file)),
             seen,
             is_declared=lambda: area.is_declared(expected.path, expected.file),
-            is_meant=lambda: area.is_declared(expected.path, seen.observation),
+            is_meant=lambda: self._is_meant(expected, seen),
             added=lambda: self._store.locations.added_at(expected.location),
             moved=lambda: self._moved_at(expected.location),
             suspicion=lambda: _suspicion(area, expected, seen),
@@ -270,6 +270,14 @@ class AuditLog:
     def note_settled(self, sentence: str) -> None:
         if len(self.notes) < _MOST_NOTES:
             self.notes.append(sentence)
+
+    def _is_meant(self, expected: Expected, seen: Seen) -> bool:
+        """Whether it was written before it first failed, and has been declared since."""
+        location = expected.location
+        where = LocationFilter(location.path, volume=location.volume_id)
+        return self._scope.areas[seen.area].is_declared(expected.path, seen.observation) and (
+            (seen.place.modified or "~") <= (self._store.fixity.failed_checks(where).since or "")
+        )
 
     def _moved_at(self, location: StoredLocation) -> str:
         job = self._store.volumes.layout().by_id[location.volume_id].epoch

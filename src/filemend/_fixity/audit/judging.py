@@ -37,8 +37,8 @@ def judge(
 ) -> Judgement:
     """The functions are called only if it has changed.
 
-    Two are as in `cause_of_change`. `is_meant` tells whether a manifest or a sidecar declares the
-    new bytes, `moved` when its volume moved, and `suspicion` why they look like damage.
+    Two are as in `cause_of_change`. `is_meant` tells whether only a manifest's old word has made
+    it corrupt, `moved` when its volume moved, and `suspicion` why they look like damage.
     """
     location, file, observation = expected.location, expected.file, seen.observation
     if not digests_of(observation):

@@ -1,7 +1,8 @@
 """Checks bags and OCFL objects for what the checks of their locations cannot show."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
+from itertools import filterfalse
 
 from filemend._fixity.audit.area import Area
 from filemend._fixity.audit.audit_log import AuditLog
@@ -43,13 +44,16 @@ class PackageChecks:
 
     def run(self, watch: Watcher, again: list[tuple[Area, str]], *, is_walked: bool) -> None:
         """The packages of the paths in `again` are checked although it is not their turn."""
-        unknown: set[str] = set()
+        unknown, failed = set[str](), dict[tuple[int, str], list[str]]()
+        for area, path in again:
+            if package := area.package_holding(path):
+                failed.setdefault((area.number, package.path), []).append(path)
         for count, (area, package) in enumerate(
-            self._all() if is_walked else self._in_turn(again), 1
+            self._all() if is_walked else self._in_turn(failed), 1
         ):
             watch(Progress(phase="checking packages", done=count))
             if not self._scope.has_gone(area):
-                self._check(area, package)
+                self._check(area, package, failed.get((area.number, package.path), ()))
                 unknown |= package.unknown_algorithms
         notes = self._log.notes
         notes += (f"Digests in {printable(n)} were not checked." for n in sorted(unknown))
@@ -68,10 +72,8 @@ class PackageChecks:
         areas = (area for area in self._scope.covered if not self._scope.has_gone(area))
         return ((area, package) for area in areas for package in area.packages())
 
-    def _in_turn(self, again: list[tuple[Area, str]]) -> Iterator[tuple[Area, Package]]:
+    def _in_turn(self, wanted: Collection[tuple[int, str]]) -> Iterator[tuple[Area, Package]]:
         """With a budget, a package is checked by the run that checks its first location."""
-        held = ((area, area.package_holding(path)) for area, path in again)
-        wanted = {(area.number, package.path) for area, package in held if package}
         for (number, top), path in sorted(self._due.packages_met.items()):
             area = self._scope.areas[number]
             for holding, listed in area.holdings_at(top) if area.covers(top) else ():
@@ -82,12 +84,16 @@ class PackageChecks:
                     yield area, package
                     break
 
-    def _check(self, area: Area, package: Package) -> None:
+    def _check(self, area: Area, package: Package, again: Collection[str]) -> None:
+        """The paths in `again` have failed by what is declared, and have just had a check."""
         has_harm = self._scratch.has_harm
         package.read()
         self._without_tag_files += area.lacks_tag_files(package, self._due.lists)
+        earlier = self._earlier.get((area.volume.id, package.path), [])
+        # Other damage may hide a fault, so only a check without any shows that one is gone.
+        is_telling = not (self._is_quick or has_harm(package.path, but=_MEANT))
         faults = [one for one in package.faults if not has_harm(one.path.rstrip("/"), but=_MEANT)]
-        faults += self._payload_faults(area, package)
+        faults += self._payload_faults(area, package, {one.path for one in earlier})
         manifests = [package.path_of(name) for name in package.sources]
         # What a damaged manifest declares is no evidence against another file.
         if any(has_harm(path, but=_MEANT) for path in manifests):
@@ -100,23 +106,23 @@ class PackageChecks:
             faults.append(total)
         if faults and not self._scope.is_online(area):
             return
-        is_edited = any(map(has_harm, manifests))
-        for fault in dict.fromkeys(faults):
-            self._report(area, fault, is_proof=not is_edited)
-        if not self._is_quick:
-            self._settle_earlier(area, package, {one.path.rstrip("/") for one in faults})
+        is_proof = not any(map(has_harm, manifests))
+        strays = {self._report(area, one, is_proof=is_proof) for one in dict.fromkeys(faults)}
+        if is_telling:
+            self._log.settled_faults.update(one.id for one in earlier if one.path not in strays)
+        elif not self._is_quick:
+            for path in filterfalse(self._scratch.has_finding, again):
+                self._log.note_stray(area, path, "fault")
 
-    def _report(self, area: Area, fault: Fault, *, is_proof: bool) -> None:
-        """It stays open, by a location's check if it `is_proof` against that, or else by itself."""
+    def _report(self, area: Area, fault: Fault, *, is_proof: bool) -> str | None:
+        """It stays open by a location's check, if it `is_proof`, or else by the stray it gives."""
         cause: Cause | None = "corrupt" if fault.verdict == "changed" else None
         path = fault.path.rstrip("/")
         self._log.find(fault.verdict, area, Location(path=path), reason=fault.reason, cause=cause)
-        if not (cause and is_proof and self._log.fail(area, fault.path)):
-            self._log.note_stray(area, path, "fault")
-
-    def _settle_earlier(self, area: Area, package: Package, faulty: set[str]) -> None:
-        earlier = self._earlier.pop((area.volume.id, package.path), ())
-        self._log.settled_faults.update(one.id for one in earlier if one.path not in faulty)
+        if cause and is_proof and self._log.fail(area, fault.path):
+            return None
+        self._log.note_stray(area, path, "fault")
+        return path
 
     @cached_property
     def _earlier(self) -> dict[tuple[int, str], list[Stray]]:
@@ -132,14 +138,14 @@ class PackageChecks:
                     found.setdefault((area.volume.id, package.path), []).append(one)
         return found
 
-    def _payload_faults(self, area: Area, package: Package) -> Iterator[Fault]:
+    def _payload_faults(self, area: Area, package: Package, faulty: set[str]) -> Iterator[Fault]:
         """The catalog may lack a declared file or digest."""
         scratch, digests, not_due = self._scratch, dict[str, set[str | None]](), set[str]()
         for path, number, values in (
             self._due.digests_under(area, package.path) if package.payload else ()
         ):
             digests.setdefault(path, set()).update(values)
-            if self._due.was_passed_over(number):
+            if self._due.was_passed_over(number) and path not in faulty:
                 not_due.add(path)
         for name, declared in package.payload.items():
             path = package.path_of(name)

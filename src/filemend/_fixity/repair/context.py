@@ -12,7 +12,7 @@ from filemend._fixity.repair.scope import Scope
 from filemend._fixity.writing.bounds import Bounds, OfflineError
 from filemend._fixity.writing.descriptors import FOLDER, LeftAloneError
 from filemend._fixity.writing.sources import Sources
-from filemend._model.location import PLAIN_FOLDER
+from filemend._model.location import PLAIN_FOLDER, UNFETCHED
 from filemend._sources.packages.discovery import LoadedPackages
 from filemend._store.records import StoredLocation
 from filemend._store.sql.sql_store import SqlStore
@@ -58,7 +58,11 @@ class RepairContext:
     def as_found(self, location: StoredLocation) -> StoredLocation:
         """No audit calls the files of an empty disk missing."""
         is_lost = location.volume_id in self.filled and not os.path.lexists(str(location.path))
-        return replace(location, result="missing") if is_lost else location
+        return (
+            replace(location, result="missing")
+            if is_lost and location.result != UNFETCHED
+            else location
+        )
 
     def close_folders(self) -> None:
         for path, (mode, location) in reversed(self.held_open.items()):

@@ -98,7 +98,7 @@ class FileChecks:
         package = self._run.packages.holding(path := str(location.path))
         return (package.declares if package else is_declared_beside)(path, digests_of(self._file))
 
-    def _against_declared(self, location: Location, *, is_there: bool) -> str | None:
+    def _against_declared(self, location: StoredLocation, *, is_there: bool) -> str | None:
         """How the file differs from what a package or a sidecar declares there.
 
         If it `is_there`, it is read for the declared digests that the catalog lacks.
@@ -109,6 +109,10 @@ class FileChecks:
         declared = package.declared(package.name_of(path)) if package else declared_beside(path)
         if difference(held, declared):
             return _NOT_DECLARED.format("package" if package else "sidecar")
+        # It has failed by a fault of its package, and not by its own bytes.
+        is_contested = is_there and location.result == "corrupt" and not location.found
+        if package and is_contested and (fault := package.fault_at(path)):
+            return fault.reason
         if not is_there or set(digests_of(self._file)).issuperset(declared.values()):
             return disagreement_of(path) if is_there and not package else None
         if not package:

@@ -100,6 +100,12 @@ class Package:
         self.read()
         return self.payload.get(name) or self.tag_files.get(name, {})
 
+    def fault_at(self, path: str) -> Fault | None:
+        """Of a tag file, such as a wrong total."""
+        self.read()
+        faults = () if self.name_of(path) in self.payload else (*self.faults, self.total_fault())
+        return next((one for one in faults if one and one.path == path), None)
+
     def tag_names(self) -> list[str]:
         """Of the tag files that are there, less what `repair` keeps among them."""
         names = filter(self.is_tag_file, self.files - self.payload.keys())
