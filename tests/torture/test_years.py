@@ -209,10 +209,26 @@ class Year:
     def retire(self):
         if len(disks := [one for one in self.shelf.disks if one.listed]) > 1:
             self.tell("volume retire", disk := self.chance.choice(disks))
-            _, changes = self.run(lambda: self.catalog.retire_volume(disk.volume))
+            changes = self.give_up(disk.volume)
             assert all(one.disk is disk and not one.new for one in changes)
             self.apply(changes)
             assert not disk.listed
+
+    def give_up(self, name):
+        """It is refused only while a mirror has other bytes, and until that has been accepted."""
+        retire = partial(self.catalog.retire_volume, name)
+        job, changes = self.run(retire)
+        if job or "would take the place" not in self.story[-1]:
+            return changes
+        mirrors = [
+            self.disk_named(one.name) for one in self.catalog.volumes() if one.mirror_of == name
+        ]
+        assert any(one.listed.items() - self.disk_named(name).listed.items() for one in mirrors)
+        for mirror in mirrors:
+            self.run_audit([mirror], ["differs"], {"quick": True})
+        job, changes = self.run(retire)
+        assert job, self.story[-1]
+        return changes
 
     def shelve(self):
         self.tell("volume set --removable", disk := self.any_volume())
@@ -346,7 +362,7 @@ class Year:
             self.plug(disk) if not disk.is_plugged else None
         online = self.online()
         for name in [one.name for one in self.catalog.volumes() if one.state != "online"]:
-            self.allow(self.run(partial(self.catalog.retire_volume, name))[1], _KINDS)
+            self.allow(self.give_up(name), _KINDS)
         if any(disk.files() for disk in online):
             for _ in range(2):
                 self.run_audit([], _KINDS, {})
