@@ -74,7 +74,9 @@ def test_a_loaded_folders_types_are_from_the_bytes_and_survive_a_merge(sample):
     (sample.folder / "files" / "page").write_bytes(LOGIN_PAGE)
     catalog = sample.catalog
     catalog.load(sample.folder / "files")
-    first = replace(catalog.get(PAGE), ident="a" * 26, revision=None, urls=(), type_source=None)
+    # No ident sorts before this one, so its file survives.
+    least = "2" * 25 + "4"
+    first = replace(catalog.get(PAGE), ident=least, revision=None, urls=(), type_source=None)
     catalog.load([first])
     assert catalog.clean_duplicates().counts["merged"] == 1
     assert (catalog.get(PAGE).ident, *typed(catalog, PAGE)) == (first.ident, HTML, "bytes")
