@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import product
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -26,6 +26,8 @@ class Survey:
     def __init__(self, store: SqlStore) -> None:
         self._store = store
         self._found: dict[int, Presence] = {}
+        # The folders of one load mostly lie under the same few.
+        self._mark_of = cache(_folder_mark)
         # The loaded ones, in order of address.
         self.volumes = {one.id: one for one in store.volumes.loaded()}
 
@@ -121,16 +123,16 @@ class Survey:
 
     def require_unmoved(self, address: str, identity: Identity) -> None:
         """As a second volume, a folder that was renamed would take its damage for the truth."""
-        folders = {address: identity}
-        for above in () if is_remote(address) else filter(None, folders_above(address)):
-            with suppress(OSError):
-                folders[above] = identity_of(above)
-        for one, (folder, found) in product(self.volumes.values(), folders.items()):
-            is_same = one.identity and one.identity.is_same_folder(found)
-            is_elsewhere = is_same and normal_form(one.address) != normal_form(folder)
+        above = () if is_remote(address) else filter(None, folders_above(address))
+        # By what `Identity.is_same_folder` compares.
+        folders = {self._mark_of(one): one for one in above} | {identity.folder: address}
+        folders.pop(None, None)
+        for one in self.volumes.values():
+            folder = folders.get(one.identity.folder) if one.identity else None
+            is_elsewhere = folder is not None and normal_form(one.address) != normal_form(folder)
             if is_elsewhere and not self.presence(one).anchor:
                 raise InputError(
-                    f"{shown(folder)} is the volume {one.name}, which was at "
+                    f"{shown(str(folder))} is the volume {one.name}, which was at "
                     f"{shown(one.address)}. Say so first, with `filemend volume move {one.name} "
                     "PATH`, or retire that volume."
                 )
@@ -233,6 +235,12 @@ def is_mostly_there(store: SqlStore, volume: StoredVolume, folder: str) -> bool:
     steps = list(store.locations.select(LocationFilter(folder, volume=volume.id), limit=32))
     paths = [str(one.path) for step in steps for one in step]
     return 2 * sum(map(is_there, paths)) >= len(paths)
+
+
+def _folder_mark(folder: str) -> str | None:
+    with suppress(OSError):
+        return identity_of(folder).folder
+    return None
 
 
 def _identity(address: str) -> Identity:

@@ -327,18 +327,16 @@ class Scratch:
 
     def has_finding(self, path: str) -> bool:
         """At the path, or under it."""
-        sql = "SELECT 1 FROM finding WHERE name = ? OR name >= ? AND name < ? LIMIT 1"
-        name = _name(Location(path=printable(path)))
-        return bool(self._db.execute(sql, (name, name + b"/", name + b"0")).get)
+        return self._has_under(path, "")
 
     def has_harm(self, path: str, *, but: Sequence[str] = ()) -> bool:
         """As `has_finding`, without those that are harmless or of some kinds."""
-        where = "(name = ? OR name >= ? AND name < ?) AND kind NOT NULL" + " AND kind <> ?" * len(
-            but
-        )
+        return self._has_under(path, "AND kind NOT NULL" + " AND kind <> ?" * len(but), *but)
+
+    def _has_under(self, path: str, more: str, *values: str) -> bool:
+        sql = f"SELECT 1 FROM finding WHERE (name = ? OR name >= ? AND name < ?) {more} LIMIT 1"
         name = _name(Location(path=printable(path)))
-        values = name, name + b"/", name + b"0", *but
-        return bool(self._rows(f"SELECT 1 FROM finding WHERE {where} LIMIT 1", values))
+        return bool(self._rows(sql, (name, name + b"/", name + b"0", *values)))
 
     def has_finding_at(self, place: Location) -> bool:
         shown = Location(path=printable(str(place.path)), member=place.member, offset=place.offset)

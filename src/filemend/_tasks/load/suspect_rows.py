@@ -73,11 +73,11 @@ class SuspectRows(ExitStack):
         self._db.executemany(_ARRIVE, [(one,) for one in digests_of(seen)])
         path = str(locations_of(seen)[0].path)
         self._search_for(path)
-        # To look into an object takes requests, so that waits until it has a forerunner.
-        is_doubtful = may_be_garbled(seen) and (is_remote(path) or is_garbled_at(path))
         if self._has_moved(seen):
             self.moved += 1
             return False
+        # To look into an object takes requests, so that waits until it has a forerunner.
+        is_doubtful = may_be_garbled(seen) and (is_remote(path) or is_garbled_at(path))
         if not (is_doubtful or self._rotted(seen, volume)):
             return False
         if len(self._store.files.with_digests(digests_in(Table.of(Observation, [seen])))):
